@@ -1,0 +1,1 @@
+//! The connection budget of a Compose project.

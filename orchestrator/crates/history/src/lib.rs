@@ -1,0 +1,1 @@
+//! Drill histories: their format, the checker and the reports.

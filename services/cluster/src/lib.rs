@@ -1,0 +1,1 @@
+//! The store's decisions, with no I/O and no clock.

@@ -1,0 +1,3 @@
+//! An HTTP reverse proxy over the replicas that can do work.
+
+fn main() {}

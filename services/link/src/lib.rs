@@ -1,0 +1,1 @@
+//! Connections to store nodes: TLS, control calls and status streams.

@@ -1,0 +1,3 @@
+//! The sample app: a library's loan service.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! What every devral service shares: settings, the admin port, logging and shutdown.

@@ -1,0 +1,3 @@
+//! The cluster manager, which supervises PostgreSQL and an etcd member.
+
+fn main() {}
