@@ -1,1 +1,18 @@
-//! Drill histories: their format, the checker and the reports.
+//! What a drill saw, and what follows from it.
+//!
+//! A [`History`] holds observations only. The verdict is a pure function of it, so a saved
+//! history can be checked again.
+
+mod evidence;
+mod history;
+mod moment;
+mod operation;
+mod recorder;
+mod stack;
+
+pub use evidence::{Cell, Check, FindingKind, Table};
+pub use history::{History, ReadError, Run};
+pub use moment::Moment;
+pub use operation::{Action, Book, Operation, Outcome, Probe, ReadBack, Row, Tally, Trace, Value};
+pub use recorder::Recorder;
+pub use stack::{Connections, Fault, NodeSample, Phase, Sample, Takeover};
