@@ -1,3 +1,7 @@
-//! Scales a Docker Compose web and PostgreSQL stack, and proves by drills that it loses nothing.
+//! The `devral` command.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    devral::commands::main()
+}

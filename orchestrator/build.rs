@@ -1,0 +1,49 @@
+//! Packs stack/ into the archive that the binary carries.
+//!
+//! stack/ holds links into the repository, which `cargo package` turns into copies. Cargo leaves
+//! out any folder with a Cargo.toml, so each manifest is linked as `Cargo.toml.in`.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+type Archive = tar::Builder<Vec<u8>>;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=stack");
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.mode(tar::HeaderMode::Deterministic);
+    pack(&mut archive, Path::new("stack"), Path::new(""))?;
+    let target = PathBuf::from(std::env::var("OUT_DIR")?).join("stack.tar");
+    Ok(fs::write(target, archive.into_inner()?)?)
+}
+
+fn pack(archive: &mut Archive, source: &Path, name: &Path) -> Result<(), Box<dyn Error>> {
+    if source.is_dir() {
+        let entries = fs::read_dir(source)?.map(|entry| Ok(entry?.file_name()));
+        let mut entries = entries.collect::<std::io::Result<Vec<_>>>()?;
+        entries.sort();
+        return entries
+            .iter()
+            .try_for_each(|entry| pack(archive, &source.join(entry), &name.join(entry)));
+    }
+    if !source.exists() {
+        return Ok(());
+    }
+    if !name.ends_with("Cargo.toml.in") {
+        return Ok(archive.append_path_with_name(source, name)?);
+    }
+    archive.append_path_with_name(source, name.with_file_name("Cargo.toml"))?;
+    // The images need none of the orchestrator's code, but Cargo.lock holds only for the whole workspace.
+    if name.starts_with("orchestrator") {
+        let mut empty = tar::Header::new_gnu();
+        empty.set_size(0);
+        empty.set_mode(0o644);
+        archive.append_data(
+            &mut empty,
+            name.with_file_name("src/lib.rs"),
+            std::io::empty(),
+        )?;
+    }
+    Ok(())
+}

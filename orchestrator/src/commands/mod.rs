@@ -1,0 +1,99 @@
+//! The command line. Each subcommand is a file with `Args` and `run`.
+
+mod completions;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::compose::Compose;
+use crate::engine::Engine;
+use crate::outcome::{self, Outcome};
+use crate::project::Project;
+
+const AFTER_HELP: &str = "\
+Examples:
+  devral status                 Roles, term, lag and replicas
+  devral check                  Do the pools fit the connection limit?
+  devral scale replica 6        Add replicas one at a time, within that limit
+  devral -p shop roll web       Replace the containers of a service in another project
+  devral drill crash            Kill a throwaway stack's primary and check that nothing is lost
+
+Exit codes: 0 it holds, 1 refused or failed, 2 could not run.
+DOCKER_HOST and the COMPOSE_* variables work as they do in Compose.";
+
+/// Scale a Docker Compose web and PostgreSQL stack, and prove by drills that it loses nothing
+#[derive(Debug, Parser)]
+#[command(name = "devral", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+async fn run(command: Command, global: &Global) -> Result<Outcome> {
+    match command {
+        Command::Completions(args) => completions::run(args, global).await,
+    }
+}
+
+/// The options that every subcommand takes.
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The Compose project's name [default: as in Compose]
+    #[arg(short = 'p', long, global = true, value_name = "NAME")]
+    pub project_name: Option<String>,
+    /// A Compose file; repeat it for overlays [default: those that started the project]
+    #[arg(short = 'f', long = "file", global = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// A file of variables to read in place of .env
+    #[arg(long = "env-file", global = true, value_name = "FILE")]
+    pub env_files: Vec<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Global {
+    /// The files that the user means, for work that needs no engine.
+    pub fn compose(&self) -> Compose {
+        let from_env = std::env::var("COMPOSE_PROJECT_NAME")
+            .ok()
+            .filter(|name| !name.is_empty());
+        let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        Compose {
+            name: self.project_name.clone().or(from_env),
+            files: self.files.iter().map(absolute).collect(),
+            env_files: self.env_files.iter().map(absolute).collect(),
+            ..Compose::default()
+        }
+    }
+
+    /// The project that the user means. It must have containers.
+    pub async fn project(&self) -> Result<Project> {
+        Project::find(Engine::connect().await?, self.compose()).await
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let result = runtime
+        .map_err(Into::into)
+        .and_then(|runtime| runtime.block_on(run(command, &global)));
+    if let Err(error) = &result {
+        eprintln!("devral: {error:#}");
+    }
+    outcome::exit_code(&result)
+}

@@ -1,0 +1,13 @@
+//! The orchestrator: it reads a Compose project, and changes or breaks it through the Docker API.
+
+pub mod commands;
+pub mod compose;
+pub mod engine;
+pub mod interrupt;
+pub mod lock;
+pub mod outcome;
+pub mod output;
+pub mod project;
+pub mod stack;
+pub mod store;
+pub mod suggest;

@@ -1,0 +1,1 @@
+//! The store cluster, seen and steered from outside.

@@ -1,0 +1,6 @@
+//! The `devral` command as users run it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod usage;
