@@ -1,1 +1,17 @@
-//! The store's decisions, with no I/O and no clock.
+//! The store's decisions, with no I/O and no clock. The containers, the simulator and
+//! `devral tune` all run this code.
+
+pub mod api;
+pub mod cohort;
+pub mod detector;
+pub mod lineage;
+pub mod record;
+pub mod route;
+pub mod topology;
+pub mod types;
+
+pub use cohort::{Cohort, Member, SyncRule};
+pub use lineage::{Fork, Lineage, Rejoin};
+pub use record::{Cause, Phase, Record, Stamped};
+pub use topology::{Policy, SingleCopy, Topology, UnsafeMode};
+pub use types::{ClusterId, Incarnation, Lsn, NodeName, Position, Term, Timeline};

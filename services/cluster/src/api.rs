@@ -1,0 +1,202 @@
+//! What store nodes tell each other, the gate and the orchestrator.
+
+use crate::{
+    Cause, ClusterId, Incarnation, Lineage, Lsn, Member, NodeName, Phase, Position, Record,
+    Stamped, Term, UnsafeMode,
+};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+pub const CONTROL_PORT: u16 = 7400;
+pub const POSTGRES_PORT: u16 = 5432;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Serves the app's logins.
+    Primary,
+    /// Streams from the current primary.
+    Standby,
+    /// Starting, detached, being promoted or being rebuilt.
+    Joining,
+    Witness,
+    /// Still claims to be the primary of an older term.
+    Deposed,
+    Unreachable,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Primary => "primary",
+            Self::Standby => "standby",
+            Self::Joining => "joining",
+            Self::Witness => "witness",
+            Self::Deposed => "deposed",
+            Self::Unreachable => "unreachable",
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A node's promise that it acknowledges nothing for any earlier term, and what it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub term: Term,
+    pub position: Position,
+    /// False when `position` was saved before a rebuild, and the WAL is no longer there.
+    pub candidate: bool,
+}
+
+/// A primary's word that it will acknowledge nothing more in `term`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resignation {
+    pub term: Term,
+    /// Where its last record starts, if it stopped cleanly.
+    pub last_record: Option<Lsn>,
+}
+
+/// A standby as its primary sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standby {
+    pub member: Member,
+    pub flushed: Lsn,
+    pub lag_bytes: u64,
+}
+
+/// What a promoted node offers to those that would follow it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upstream {
+    pub lineage: Lineage,
+    /// WAL before this has been recycled.
+    pub oldest_wal: Lsn,
+    pub standbys: Vec<Standby>,
+    /// The copies that a commit needs, this node's included.
+    pub copies: usize,
+}
+
+/// How long each phase of a takeover took, in seconds, as its winner saw it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Phases {
+    pub term: Term,
+    pub cause: Cause,
+    pub detect: f64,
+    pub elect: f64,
+    pub fence: f64,
+    pub promote: f64,
+    pub repoint: f64,
+}
+
+impl Phases {
+    pub fn named(&self) -> [(&'static str, f64); 5] {
+        [
+            ("detect", self.detect),
+            ("elect", self.elect),
+            ("fence", self.fence),
+            ("promote", self.promote),
+            ("repoint", self.repoint),
+        ]
+    }
+}
+
+/// One node's view of itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub name: NodeName,
+    pub incarnation: Incarnation,
+    /// Empty until the node has been part of a cluster.
+    pub cluster: Option<ClusterId>,
+    pub role: Role,
+    /// What the node is doing, or what keeps it from its role.
+    pub detail: Option<String>,
+    /// The newest record that it knows.
+    pub record: Option<Stamped>,
+    /// Its etcd member has been started.
+    pub voting: bool,
+    /// Its last call to etcd reached a majority.
+    pub has_quorum: bool,
+    pub lsn: Option<Lsn>,
+    pub report: Option<Report>,
+    pub resigned: Option<Resignation>,
+    pub upstream: Option<Upstream>,
+    /// It is being rewound or cloned.
+    pub rebuilding: bool,
+    pub volume_full: bool,
+    pub unsafe_mode: Option<UnsafeMode>,
+    /// The last takeover that this node won.
+    pub last_takeover: Option<Phases>,
+}
+
+impl NodeStatus {
+    pub fn term(&self) -> Option<Term> {
+        self.record.as_ref().map(|stamped| stamped.record.term)
+    }
+
+    pub fn member(&self) -> Member {
+        Member {
+            name: self.name.clone(),
+            incarnation: self.incarnation,
+        }
+    }
+
+    pub fn counts_in(&self, record: &Record) -> bool {
+        record.cohort.counts(&self.name, self.incarnation)
+    }
+}
+
+/// An operator's or a gate's call. Any node takes any request but `Reinit`, which goes to the
+/// node that it is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "snake_case")]
+pub enum Request {
+    Switchover { to: Option<NodeName> },
+    Pause,
+    Resume,
+    Reinit,
+}
+
+/// The whole store, put together from the nodes that answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterStatus {
+    pub primary: Option<NodeName>,
+    /// 0 while no node that answers knows the record.
+    pub term: Term,
+    pub phase: Option<Phase>,
+    pub paused: bool,
+    pub nodes: Vec<NodeSummary>,
+    /// The voters that are in touch with a majority.
+    pub quorum: Vec<NodeName>,
+    /// The copies that a commit needs, while there is a primary.
+    pub copies: Option<usize>,
+    /// The primary of the term before.
+    pub previous_primary: Option<NodeName>,
+    /// Present whenever `primary` is not.
+    pub no_primary: Option<NoPrimary>,
+    /// There is a primary, every node has its role, and every data node counts.
+    pub healthy: bool,
+    pub warnings: Vec<String>,
+    pub unsafe_mode: Option<UnsafeMode>,
+    pub last_takeover: Option<Phases>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeSummary {
+    pub name: NodeName,
+    pub role: Role,
+    pub term: Option<Term>,
+    /// How far a standby's flushed WAL is behind the primary's; 0 on the primary.
+    pub lag_bytes: Option<u64>,
+    pub in_cohort: bool,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NoPrimary {
+    pub why: String,
+    pub cure: String,
+}
