@@ -1,0 +1,72 @@
+# One target for each image. Build from the project's root:
+#   docker build -f compose/Dockerfile --target store .
+ARG BASE_IMAGE=debian:13-slim
+ARG RUST_IMAGE=rust:1.95-slim-trixie
+
+# Drills run this beside a container, to cut its network or signal its processes.
+FROM ${BASE_IMAGE} AS toolbox
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends iproute2 nftables procps socat \
+    && rm -rf /var/lib/apt/lists/*
+
+# A new volume takes its owner from the folder that it is first mounted on.
+FROM ${BASE_IMAGE} AS runtime
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp devral \
+    && install -d -o devral -g devral /var/lib/devral /run/devral/app /run/devral/store
+# The lookup of a stopped container's name must not hang.
+ENV RES_OPTIONS="timeout:1 attempts:1"
+
+FROM runtime AS prometheus
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends curl prometheus promtool \
+    && rm -rf /var/lib/apt/lists/*
+COPY compose/prometheus/ /etc/prometheus/
+USER 10001
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s \
+    CMD ["curl", "-fsS", "http://127.0.0.1:9090/-/ready"]
+ENTRYPOINT ["prometheus", "--config.file=/etc/prometheus/prometheus.yml", \
+    "--storage.tsdb.path=/var/lib/devral", "--storage.tsdb.retention.size=1GB"]
+
+# The JIT compiler is most of PostgreSQL's size, and the manager leaves it off.
+FROM runtime AS postgres
+RUN mkdir -p /etc/postgresql-common \
+    && echo 'create_main_cluster = false' > /etc/postgresql-common/createcluster.conf \
+    && apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        -o Dpkg::Options::=--force-confold etcd-server postgresql-17 \
+    && rm -rf /var/lib/apt/lists/* /usr/lib/*/libLLVM* /usr/lib/*/libz3* /usr/lib/llvm-* \
+        /usr/lib/postgresql/17/lib/bitcode /usr/lib/postgresql/17/lib/llvmjit* \
+        /etc/ssl/private/ssl-cert-snakeoil.key /etc/ssl/certs/ssl-cert-snakeoil.pem
+ENV PATH=/usr/lib/postgresql/17/bin:$PATH LANG=C.UTF-8 \
+    PGHOST=/tmp PGUSER=postgres PGDATABASE=postgres
+
+FROM ${RUST_IMAGE} AS build
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY services services
+RUN sed -i '/^members = \[/,/\]/c members = ["services/*"]' Cargo.toml \
+    && cargo build --release \
+    && mkdir /out \
+    && for part in distributor gate replica store; do mv "target/release/devral-$part" /out; done \
+    && rm -rf target
+
+FROM runtime AS distributor
+COPY --from=build /out/devral-distributor /usr/local/bin/
+USER 10001
+HEALTHCHECK --interval=3s --timeout=5s --start-period=2m \
+    CMD ["devral-distributor", "probe", "/readyz"]
+CMD ["devral-distributor"]
+
+FROM runtime AS replica
+COPY --from=build /out/devral-replica /usr/local/bin/
+USER 10001
+HEALTHCHECK --interval=3s --timeout=5s --start-period=2m \
+    CMD ["devral-replica", "probe", "/readyz"]
+CMD ["devral-replica"]
+
+FROM postgres AS store
+COPY --from=build /out/devral-store /out/devral-gate /usr/local/bin/
+USER 10001
+HEALTHCHECK --interval=3s --timeout=5s --start-period=10m \
+    CMD ["devral-store", "probe", "/readyz"]
+CMD ["devral-store"]

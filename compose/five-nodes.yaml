@@ -1,0 +1,23 @@
+# Five store nodes. They survive the loss of any two.
+#   docker compose -f compose.yaml -f compose/five-nodes.yaml up --wait
+
+x-cluster: &cluster
+  DEVRAL_NODES: store-1,store-2,store-3,store-4,store-5
+
+services:
+  gate: {environment: *cluster}
+  store-1: {environment: *cluster}
+  store-2: {environment: *cluster}
+  store-3: {environment: *cluster}
+  store-4:
+    extends: {file: compose.yaml, service: store-2}
+    environment: {<<: *cluster, DEVRAL_NODE: store-4}
+    volumes: ["store-4:/var/lib/devral"]
+  store-5:
+    extends: {file: compose.yaml, service: store-2}
+    environment: {<<: *cluster, DEVRAL_NODE: store-5}
+    volumes: ["store-5:/var/lib/devral"]
+
+volumes:
+  store-4:
+  store-5:
