@@ -1,0 +1,103 @@
+//! The cluster that this gate belongs to, kept on its volume.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, ensure};
+use devral_cluster::ClusterId;
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+
+#[derive(Deserialize)]
+struct Versioned {
+    format: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    cluster: ClusterId,
+}
+
+pub struct Identity {
+    path: PathBuf,
+    pinned: Option<ClusterId>,
+}
+
+impl Identity {
+    /// A missing file means that the gate has not met a cluster yet.
+    pub fn open(path: impl Into<PathBuf>) -> anyhow::Result<Self> {
+        let path = path.into();
+        let pinned = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error.into()),
+            Ok(bytes) => parse(&bytes).map(Some),
+        };
+        let pinned = pinned.with_context(|| {
+            format!(
+                "cannot read {}; without that file, or its volume, the gate adopts the first cluster that serves",
+                path.display()
+            )
+        })?;
+        Ok(Self { path, pinned })
+    }
+
+    pub(crate) fn pinned(&self) -> Option<ClusterId> {
+        self.pinned
+    }
+
+    pub(crate) fn pin(&mut self, cluster: ClusterId) -> io::Result<()> {
+        self.pinned = Some(cluster);
+        let draft = self.path.with_extension("new");
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(&Stored {
+            format: FORMAT,
+            cluster,
+        })?)?;
+        file.sync_all()?;
+        fs::rename(draft, &self.path)
+    }
+}
+
+fn parse(bytes: &[u8]) -> anyhow::Result<ClusterId> {
+    let Versioned { format } = serde_json::from_slice(bytes)?;
+    ensure!(
+        format == FORMAT,
+        "it has format {format}, which needs a newer devral"
+    );
+    Ok(serde_json::from_slice::<Stored>(bytes)?.cluster)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pin_outlives_the_process() {
+        let volume = tempfile::tempdir().unwrap();
+        let path = volume.path().join("gate.json");
+        let mut first = Identity::open(&path).unwrap();
+        assert_eq!(first.pinned(), None);
+        first.pin(ClusterId(u64::MAX)).unwrap();
+        assert_eq!(
+            Identity::open(&path).unwrap().pinned(),
+            Some(ClusterId(u64::MAX))
+        );
+    }
+
+    #[test]
+    fn format_1_opens_and_others_are_refused() {
+        assert_eq!(parse(br#"{"format":1,"cluster":7}"#).unwrap(), ClusterId(7));
+        assert!(
+            parse(br#"{"format":2}"#)
+                .unwrap_err()
+                .to_string()
+                .contains("newer")
+        );
+        assert!(parse(b"").is_err());
+    }
+}

@@ -1,0 +1,5 @@
+//! The little of PostgreSQL's wire protocol that the gate needs, with no I/O.
+
+pub mod error;
+pub mod scanner;
+pub mod startup;
