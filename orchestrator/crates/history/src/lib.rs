@@ -3,16 +3,22 @@
 //! A [`History`] holds observations only. The verdict is a pure function of it, so a saved
 //! history can be checked again.
 
+mod checker;
 mod evidence;
 mod history;
 mod moment;
 mod operation;
 mod recorder;
+mod report;
 mod stack;
+mod verdict;
 
+pub use checker::{Analysis, Finding, Reign, Summary, check, summarise};
 pub use evidence::{Cell, Check, FindingKind, Table};
 pub use history::{History, ReadError, Run};
 pub use moment::Moment;
 pub use operation::{Action, Book, Operation, Outcome, Probe, ReadBack, Row, Tally, Trace, Value};
 pub use recorder::Recorder;
+pub use report::{HISTORY_FILE, REPORT_FILE, save, write_reports};
 pub use stack::{Connections, Fault, NodeSample, Phase, Sample, Takeover};
+pub use verdict::{RunVerdict, Verdict, judge};
