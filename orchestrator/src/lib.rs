@@ -11,3 +11,4 @@ pub mod project;
 pub mod stack;
 pub mod store;
 pub mod suggest;
+pub mod workload;
