@@ -1,0 +1,207 @@
+//! Ordinary clients, too many of them, and sockets that are no clients at all.
+
+use anyhow::Result;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+use tokio_postgres::NoTls;
+
+use crate::stack::{PASSWORD, Stack, code, connect, eventually};
+
+const OPEN: &str = "devral_gate_connections";
+const REJECTED: &str = "devral_gate_rejections_total";
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Docker"]
+async fn the_limit_is_exact_and_postgresqls_own_tools_work() -> Result<()> {
+    let stack = Stack::up(&[("DEVRAL_CONNECTION_LIMIT", "16")]).await?;
+    let gate = stack.address()?;
+    counts_are_exact(&stack).await?;
+    a_slot_lasts_as_long_as_its_backend(&stack).await?;
+    postgresqls_own_refusal_counts(&stack).await?;
+
+    let url = format!("postgres://app:{PASSWORD}@gate/app");
+    let run = |command: &[&str]| stack.exec("store-1", &[command, &[&url]].concat());
+    run(&["pgbench", "--initialize"])?;
+    for protocol in ["simple", "prepared"] {
+        let report = run(&[
+            "pgbench",
+            "--client=8",
+            "--transactions=20",
+            "--protocol",
+            protocol,
+        ])?;
+        assert!(report.contains("160/160"), "{report}");
+    }
+    assert_eq!(
+        run(&["psql", "-Atc", "COPY pgbench_accounts TO STDOUT"])?
+            .lines()
+            .count(),
+        100_000
+    );
+
+    let large: String = (0..2_000_000).map(|number| number.to_string()).collect();
+    let echo = connect(gate)
+        .await?
+        .query_one("SELECT $1::text", &[&large])
+        .await?;
+    assert!(echo.get::<_, &str>(0) == large);
+
+    for (login, refusal) in [("app:wrong", "28P01"), ("nobody:wrong", "28000")] {
+        let url = format!("postgres://{login}@{gate}/app");
+        assert_eq!(
+            code(tokio_postgres::connect(&url, NoTls).await),
+            refusal,
+            "{login}"
+        );
+    }
+
+    // Protocol 3.2 is negotiated down by the server, not refused by the gate.
+    let mut newer = TcpStream::connect(gate).await?;
+    newer
+        .write_all(b"\0\0\0\x12\0\x03\0\x02user\0app\0\0")
+        .await?;
+    assert!(b"vR".contains(&newer.read_u8().await?));
+    Ok(())
+}
+
+async fn counts_are_exact(stack: &Stack) -> Result<()> {
+    let gate = stack.address()?;
+    let logins: tokio::task::JoinSet<_> = (0..32).map(|_| connect(gate)).collect();
+    let (admitted, refused): (Vec<_>, Vec<_>) =
+        logins.join_all().await.into_iter().partition(Result::is_ok);
+    assert_eq!(
+        refused.into_iter().map(code).collect::<Vec<_>>(),
+        ["53300"; 16]
+    );
+    let counts = [
+        stack.metric(OPEN)?,
+        stack.metric("devral_gate_connections_peak")?,
+        stack.metric(REJECTED)?,
+    ];
+    assert_eq!(counts, [16.0, 17.0, 16.0]);
+
+    let client = admitted
+        .iter()
+        .flatten()
+        .next()
+        .expect("sixteen were admitted");
+    let keep_cancelling = async {
+        for _ in 0..300 {
+            client.cancel_token().cancel_query(NoTls).await?;
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+        anyhow::bail!("no cancel request got through a full gate")
+    };
+    tokio::select! {
+        slept = client.batch_execute("SELECT pg_sleep(600)") => assert_eq!(code(slept), "57014"),
+        failed = keep_cancelling => return failed,
+    }
+    drop(admitted);
+    stack.metric_reaches(OPEN, 0.0).await
+}
+
+async fn a_slot_lasts_as_long_as_its_backend(stack: &Stack) -> Result<()> {
+    let gate = stack.address()?;
+    let holder = connect(gate).await?;
+    holder.batch_execute("SELECT pg_advisory_lock(1)").await?;
+    let url = format!("postgres://app:{PASSWORD}@{gate}/app");
+    let (leaver, connection) = tokio_postgres::connect(&url, NoTls).await?;
+    let blocked = eventually("the second session's wait", async || {
+        holder
+            .query_one("SELECT FROM pg_locks WHERE NOT granted", &[])
+            .await?;
+        Ok(())
+    });
+    tokio::select! {
+        _ = connection => anyhow::bail!("the connection ended"),
+        _ = leaver.batch_execute("SELECT pg_advisory_lock(1)") => anyhow::bail!("it did not wait"),
+        blocked = blocked => blocked?,
+    }
+    assert_eq!(
+        stack.metric(OPEN)?,
+        2.0,
+        "its client has gone, but its backend still waits"
+    );
+    drop(holder);
+    stack.metric_reaches(OPEN, 0.0).await
+}
+
+/// Connections that another gate holds count against the role's limit in PostgreSQL.
+async fn postgresqls_own_refusal_counts(stack: &Stack) -> Result<()> {
+    let primary = stack.primary()?;
+    let url = format!("postgres://app:{PASSWORD}@{primary}/app");
+    let gate = stack.address()?;
+    let holder = connect(gate).await?;
+    holder.batch_execute("SELECT pg_advisory_lock(2)").await?;
+    let elsewhere =
+        "for i in $(seq 15); do psql -c 'SELECT pg_advisory_lock(2)' $0 >/dev/null 2>&1 & done";
+    stack.exec("gate", &["sh", "-c", elsewhere, &url])?;
+    eventually("fifteen more sessions", async || {
+        holder
+            .query_one(
+                "SELECT FROM pg_locks WHERE NOT granted HAVING count(*) = 15",
+                &[],
+            )
+            .await?;
+        Ok(())
+    })
+    .await?;
+    assert_eq!(code(connect(gate).await), "53300");
+    assert_eq!(stack.metric(REJECTED)?, 17.0);
+    holder.batch_execute("SELECT pg_advisory_unlock(2)").await?;
+    eventually("their end", async || {
+        holder
+            .query_one(
+                "SELECT FROM pg_stat_activity WHERE usename = 'app' HAVING count(*) = 1",
+                &[],
+            )
+            .await?;
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Docker"]
+async fn five_thousand_idle_slow_and_garbled_clients_are_refused_within_a_memory_cap() -> Result<()>
+{
+    devral_service::http::raise_file_limit()?;
+    let stack = Stack::up(&[]).await?;
+    stack.docker(&["update", "--memory=32m", "--memory-swap=32m"], "gate")?;
+    let gate = stack.address()?;
+    let bystander = connect(gate).await?;
+
+    let almost_a_packet = [&b"\0\0\x27\x10\0\x03\0\0"[..], &[b'x'; 9000]].concat();
+    let openings = [&b""[..], &almost_a_packet, b"GET / HT", b"\0\0"];
+    let mut crowd = Vec::new();
+    for opening in openings.iter().cycle().take(5000) {
+        let mut socket = TcpStream::connect(gate).await?;
+        socket.write_all(opening).await?;
+        crowd.push(socket);
+    }
+    connect(gate).await?.batch_execute("SELECT 1").await?;
+    println!(
+        "resident: {}",
+        stack.metric("devral_resident_memory_bytes{process=\"gate\"}")?
+    );
+    for mut socket in crowd {
+        assert_eq!(socket.read_u8().await?, b'E');
+    }
+    bystander.batch_execute("SELECT 1").await?;
+    assert_eq!(
+        [
+            stack.metric("devral_gate_connections_peak")?,
+            stack.metric(REJECTED)?
+        ],
+        [2.0, 0.0]
+    );
+
+    // A transaction that is open at SIGTERM may finish.
+    bystander.batch_execute("BEGIN").await?;
+    stack.docker(&["kill", "--signal=TERM"], "gate")?;
+    bystander.batch_execute("COMMIT").await?;
+    assert_eq!(stack.docker(&["wait"], "gate")?.trim(), "0");
+    Ok(())
+}
