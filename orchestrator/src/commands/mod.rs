@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is a file with `Args` and `run`.
 
+mod certs;
 mod completions;
 
 use std::path::PathBuf;
@@ -36,11 +37,13 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Certs(certs::Args),
     Completions(completions::Args),
 }
 
 async fn run(command: Command, global: &Global) -> Result<Outcome> {
     match command {
+        Command::Certs(args) => certs::run(args, global).await,
         Command::Completions(args) => completions::run(args, global).await,
     }
 }
