@@ -1,5 +1,6 @@
 //! The orchestrator: it reads a Compose project, and changes or breaks it through the Docker API.
 
+pub mod check;
 pub mod commands;
 pub mod compose;
 pub mod engine;
@@ -11,4 +12,5 @@ pub mod project;
 pub mod stack;
 pub mod store;
 pub mod suggest;
+pub mod tune;
 pub mod workload;

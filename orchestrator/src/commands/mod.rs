@@ -1,7 +1,10 @@
 //! The command line. Each subcommand is a file with `Args` and `run`.
 
 mod certs;
+mod check;
 mod completions;
+mod tune;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -38,12 +41,18 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Certs(certs::Args),
+    Check(check::Args),
+    Tune(tune::Args),
+    Verify(verify::Args),
     Completions(completions::Args),
 }
 
 async fn run(command: Command, global: &Global) -> Result<Outcome> {
     match command {
         Command::Certs(args) => certs::run(args, global).await,
+        Command::Check(args) => check::run(args, global).await,
+        Command::Tune(args) => tune::run(args, global).await,
+        Command::Verify(args) => verify::run(args, global).await,
         Command::Completions(args) => completions::run(args, global).await,
     }
 }

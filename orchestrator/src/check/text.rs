@@ -1,0 +1,198 @@
+//! The budget for people: the sum, the source of each number, and what to do about a gap.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+use devral_budget::{Budget, Change, Client, Number, Uncounted, Verdict, label};
+
+use super::{Account, Assessment, live};
+use crate::output;
+
+impl Display for Assessment {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut paragraphs: Vec<_> = self.accounts.iter().map(Account::to_string).collect();
+        if self.accounts.is_empty() {
+            paragraphs.push(format!(
+                "This project has no PostgreSQL server or gate that devral recognises. Mark one with:\n  labels: {{{}: \"100\"}}",
+                label::MAX_CONNECTIONS
+            ));
+        }
+        let notes = self.uncounted.iter().map(|uncounted| match uncounted {
+            Uncounted::BehindPooler { service, pooler } => {
+                format!("{service} is counted through {pooler}.")
+            }
+            Uncounted::Elsewhere { service, variable } => {
+                format!("{service} is not counted: its {variable} leads outside this project.")
+            }
+        });
+        paragraphs.push(notes.collect::<Vec<_>>().join("\n"));
+        f.write_str(paragraphs.join("\n\n").trim_end())
+    }
+}
+
+impl Display for Account {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let database = &self.database;
+        let verdict = match self.verdict() {
+            Verdict::Fits => "fits",
+            Verdict::Unknown => "unknown",
+            Verdict::Exceeds => "exceeds",
+        };
+        let bound = if database.clients.iter().all(Client::is_stated) {
+            ""
+        } else {
+            "at least "
+        };
+        write!(
+            f,
+            "{}: {verdict}. Demand is {bound}{} of ",
+            database.service,
+            self.demand()
+        )?;
+        match database.usable() {
+            Some(usable) => write!(
+                f,
+                "{usable} usable connections.\n  limit {}",
+                sourced(database.limit.as_ref())
+            )?,
+            None => write!(f, "an unknown limit.")?,
+        }
+        for reserved in database
+            .reserved
+            .iter()
+            .filter(|_| database.limit.is_some())
+        {
+            write!(f, " - reserved {}", sourced(Some(reserved)))?;
+        }
+        write!(f, "\n\n  {}", self.table().replace('\n', "\n  "))?;
+        let advice = self.advice();
+        if !advice.is_empty() {
+            write!(f, "\n\n  {}", advice.join("\n  "))?;
+        }
+        Ok(())
+    }
+}
+
+impl Account {
+    fn table(&self) -> String {
+        let mut header = vec![
+            "service",
+            "replicas",
+            "x processes",
+            "x pool",
+            "= demand",
+            "more replicas that fit",
+        ];
+        header.extend(self.open.as_ref().map(|_| "open now"));
+        let mut shown = BTreeSet::new();
+        let mut rows = Vec::new();
+        for client in &self.database.clients {
+            let mut row = cells(client);
+            if shown.insert(&client.service) {
+                row.push(figure(self.spare_replicas(&client.service)));
+                row.extend(
+                    self.open
+                        .as_ref()
+                        .map(|open| open.get(&client.service).unwrap_or(&0).to_string()),
+                );
+            }
+            rows.push(row);
+        }
+        for (service, open) in self
+            .open
+            .iter()
+            .flatten()
+            .filter(|(service, _)| !shown.contains(service))
+        {
+            let mut row = vec![service.clone()];
+            row.resize(header.len() - 1, String::new());
+            row.push(open.to_string());
+            rows.push(row);
+        }
+        if rows.is_empty() {
+            return format!(
+                "No client was found. Mark each with the label {}: {}",
+                label::DATABASE,
+                self.database.service
+            );
+        }
+        output::table(&header, rows)
+    }
+
+    fn advice(&self) -> Vec<String> {
+        let database = &self.database;
+        let mut advice = Vec::new();
+        let mut ask = |service: &str, missing: &str, name: &str| {
+            advice.push(format!(
+                "{service} does not state {missing}. Give it the label {name}: \"N\""
+            ));
+        };
+        if database.limit.is_none() {
+            ask(
+                &database.service,
+                "its limit in the Compose file",
+                label::MAX_CONNECTIONS,
+            );
+        }
+        for client in &database.clients {
+            if client.pool.is_none() {
+                ask(&client.service, "its pool", label::POOL_SIZE);
+            }
+            if client.processes.is_none() {
+                ask(&client.service, "its number of processes", label::PROCESSES);
+            }
+        }
+        for (service, surplus) in self
+            .surpluses()
+            .filter(|(service, _)| *service != live::OUTSIDE)
+        {
+            advice.push(format!(
+                "{service} has {surplus} more open than the Compose file accounts for."
+            ));
+        }
+        let alone = Budget {
+            databases: vec![database.clone()],
+            ..Budget::default()
+        };
+        let largest = database.clients.iter().max_by_key(|client| client.demand());
+        let as_it_is = largest.map(|client| Change {
+            service: &client.service,
+            replicas: client.replicas.value,
+            overlap: 0,
+        });
+        advice.extend(
+            as_it_is
+                .and_then(|change| alone.admit(change).err())
+                .map(|refusal| format!("{refusal}.")),
+        );
+        advice.dedup();
+        advice
+    }
+}
+
+fn cells(client: &Client) -> Vec<String> {
+    let size = sourced(client.pool.as_ref().map(|pool| &pool.size));
+    let pool = match client.pool.as_ref().and_then(|pool| pool.overflow.as_ref()) {
+        Some(overflow) => format!("{size}\n+ {}", sourced(Some(overflow))),
+        None => size,
+    };
+    let demand = figure(client.is_stated().then(|| client.demand()));
+    vec![
+        client.service.clone(),
+        sourced(Some(&client.replicas)),
+        sourced(client.processes.as_ref()),
+        pool,
+        demand,
+    ]
+}
+
+fn sourced(number: Option<&Number>) -> String {
+    number.map_or_else(
+        || "not stated".to_owned(),
+        |number| format!("{} ({})", number.value, number.source),
+    )
+}
+
+fn figure(number: Option<u64>) -> String {
+    number.map_or_else(|| "?".to_owned(), |number| number.to_string())
+}
