@@ -3,6 +3,7 @@
 
 x-service: &service
   restart: unless-stopped
+  init: true
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

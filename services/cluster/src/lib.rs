@@ -4,9 +4,12 @@
 pub mod api;
 pub mod cohort;
 pub mod detector;
+pub mod election;
 pub mod lineage;
+pub mod node;
 pub mod record;
 pub mod route;
+pub mod summary;
 pub mod topology;
 pub mod types;
 

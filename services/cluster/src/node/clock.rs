@@ -1,0 +1,182 @@
+//! Time, as it arrives from the shell. It decides when a takeover starts, never whether it is safe.
+
+use super::{Node, Postgres};
+use crate::{
+    Phase, Policy, Record,
+    api::Phases,
+    detector::Detector,
+    election::{PATIENCE_FOR_STRAGGLERS, PATIENCE_FOR_THE_RIGHT_NODE},
+};
+use std::time::Duration;
+
+/// The bounds on how long a promotion may show no progress. It doubles with each failed term.
+const SHORTEST_PROMOTION_WINDOW: Duration = Duration::from_secs(2);
+const LONGEST_PROMOTION_WINDOW: Duration = Duration::from_secs(20);
+
+/// A standby that cannot stream from a live primary for this long is cloned.
+const STRANDED_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub(super) struct Clock {
+    pub now: Duration,
+    pub detector: Detector,
+    /// When the record's heartbeat last moved.
+    pub heard_at: Duration,
+    /// This node's promotion has moved since its last heartbeat.
+    pub progressed: bool,
+    pub electing_at: Duration,
+    pub promoted_at: Duration,
+    probe_at: Duration,
+    beat_at: Duration,
+    progress: u64,
+    stranded_for: Duration,
+    suspected_at: Option<Duration>,
+    elect: Duration,
+    promoting_at: Duration,
+}
+
+impl Clock {
+    pub fn new(policy: &Policy) -> Self {
+        Self {
+            now: Duration::ZERO,
+            detector: Detector::new(policy.misses),
+            heard_at: Duration::ZERO,
+            progressed: false,
+            electing_at: Duration::ZERO,
+            promoted_at: Duration::ZERO,
+            probe_at: policy.interval,
+            beat_at: Duration::ZERO,
+            progress: 0,
+            stranded_for: Duration::ZERO,
+            suspected_at: None,
+            elect: Duration::ZERO,
+            promoting_at: Duration::ZERO,
+        }
+    }
+
+    pub fn beat_due(&self) -> bool {
+        self.now >= self.beat_at
+    }
+
+    pub fn beat_made(&mut self, policy: &Policy) {
+        self.beat_at = self.now + policy.interval;
+    }
+
+    pub fn saw(&mut self, policy: &Policy, old: Option<&Record>, new: &Record) {
+        if old.is_none_or(|old| old.term != new.term) {
+            self.elect = self.suspected_at.map_or(Duration::ZERO, |at| self.now - at);
+            self.electing_at = self.now;
+            self.stranded_for = Duration::ZERO;
+        }
+        if new.phase == Phase::Promoting && old.is_some_and(|old| old.phase == Phase::Electing) {
+            self.promoting_at = self.now;
+        }
+        let pulse = |record: &Record| (record.term, record.phase, record.beat);
+        if old.map(pulse) != Some(pulse(new)) {
+            self.detector = Detector::new(misses_allowed(policy, new));
+            (self.heard_at, self.suspected_at, self.progressed) = (self.now, None, false);
+            // Probes fall half an interval after each beat is due, so that jitter is no miss.
+            self.probe_at = self.now + policy.interval * 3 / 2;
+        }
+    }
+
+    pub fn phases(&self, record: &Record) -> Phases {
+        let between = |from: Duration, to: Duration| to.saturating_sub(from).as_secs_f64();
+        Phases {
+            term: record.term,
+            cause: record.takeover.cause,
+            detect: Duration::from_millis(record.takeover.detect_ms).as_secs_f64(),
+            elect: self.elect.as_secs_f64(),
+            fence: between(self.electing_at, self.promoting_at),
+            promote: between(self.promoting_at, self.promoted_at),
+            repoint: between(self.promoted_at, self.now),
+        }
+    }
+}
+
+fn misses_allowed(policy: &Policy, record: &Record) -> u32 {
+    if record.phase != Phase::Promoting {
+        return policy.misses;
+    }
+    let first: Duration = policy.window().max(SHORTEST_PROMOTION_WINDOW);
+    let window: Duration =
+        (first * (1 << record.takeover.attempt.min(4))).min(first.max(LONGEST_PROMOTION_WINDOW));
+    window.div_duration_f64(policy.interval).ceil() as u32
+}
+
+impl Node {
+    /// Moves time on. However long the gap since the last call, it is at most one probe: a node
+    /// that was itself frozen does not blame the primary for that time.
+    pub fn advance(&mut self, now: Duration) {
+        if self.clock.suspected_at.is_none() && self.suspicion().is_some() {
+            self.clock.suspected_at = Some(self.clock.now);
+        }
+        self.clock.now = now;
+        if now >= self.clock.probe_at {
+            self.clock.probe_at = now + self.policy.interval;
+            self.probe();
+        }
+    }
+
+    /// When [`Node::advance`] is next needed if nothing else happens.
+    pub fn wake_at(&self) -> Duration {
+        let clock: &Clock = &self.clock;
+        [
+            clock.beat_at,
+            clock.electing_at + PATIENCE_FOR_STRAGGLERS,
+            clock.electing_at + PATIENCE_FOR_THE_RIGHT_NODE,
+        ]
+        .into_iter()
+        .filter(|&at| at > clock.now)
+        .fold(clock.probe_at, Duration::min)
+    }
+
+    fn probe(&mut self) {
+        self.clock.detector.probe(false);
+        if let Some(waited) = self
+            .reign_mut()
+            .and_then(|reign| reign.awaiting_standby.as_mut())
+        {
+            *waited += 1;
+        }
+        self.measure_progress();
+        self.measure_stranding();
+    }
+
+    /// A slow takeover goes on; only a stuck one is replaced. Replay counts until the promotion,
+    /// and after it the standbys' catching up. A rebuild has its own limit on stalls.
+    fn measure_progress(&mut self) {
+        let term = self.record().map(|record| record.term);
+        let progress: u64 = match self.reign() {
+            None => self.survey.lsn.map_or(0, |lsn| lsn.0),
+            Some(reign) => {
+                let counted = self.survey.standbys.iter();
+                let behind =
+                    counted.filter(|s| s.lag_bytes > 0 && reign.sync.standbys.contains(&s.member));
+                behind.fold(0, |sum, standby| sum ^ standby.flushed.0)
+            }
+        };
+        let rebuilding: bool = self
+            .peers()
+            .any(|peer| peer.rebuilding && peer.term() == term);
+        self.clock.progressed |= rebuilding || progress != self.clock.progress;
+        self.clock.progress = progress;
+    }
+
+    fn measure_stranding(&mut self) {
+        let Postgres::Following(term) = self.postgres else {
+            return;
+        };
+        let oldest_wal = self.upstream().map(|(_, upstream)| upstream.oldest_wal);
+        let Some(oldest_wal) = oldest_wal.filter(|_| !self.survey.streaming) else {
+            self.clock.stranded_for = Duration::ZERO;
+            return;
+        };
+        self.clock.stranded_for += self.policy.interval;
+        let recycled: bool = self.survey.lsn.is_some_and(|lsn| lsn < oldest_wal);
+        if recycled || self.clock.stranded_for >= STRANDED_AFTER {
+            self.clock.stranded_for = Duration::ZERO;
+            self.must_clone = Some(term);
+        }
+    }
+}

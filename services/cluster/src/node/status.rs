@@ -1,0 +1,118 @@
+//! What a node says of itself.
+
+use super::{Node, Postgres, Task};
+use crate::{
+    Phase, Position, Record, Term,
+    api::{NodeStatus, Report, Role, Upstream},
+};
+
+impl Node {
+    pub fn status(&self) -> NodeStatus {
+        let role: Role = self.role();
+        NodeStatus {
+            name: self.name.clone(),
+            incarnation: self.durable.incarnation,
+            cluster: self.durable.cluster,
+            role,
+            detail: self.detail(role),
+            record: self.record.clone(),
+            voting: self.voting,
+            has_quorum: self.has_quorum,
+            lsn: self.survey.lsn,
+            report: self.report(),
+            resigned: self.resigned,
+            upstream: self.offer(),
+            rebuilding: matches!(self.running, Some(Task::Rebuild { .. })),
+            volume_full: self.volume_full,
+            unsafe_mode: self.policy.unsafe_mode,
+            last_takeover: self.last_takeover.clone(),
+        }
+    }
+
+    /// A node reports once it is idle with no upstream. It knows the term, so it will never again
+    /// follow an older one.
+    pub(super) fn report(&self) -> Option<Report> {
+        let term: Term = self
+            .record()
+            .filter(|record| record.phase == Phase::Electing)?
+            .term;
+        if self.running.is_some() || self.discard || self.leaving {
+            return None;
+        }
+        let held: Option<Position> = match (&self.postgres, &self.durable.lineage) {
+            (Postgres::Detached(end), Some(lineage)) => Some(lineage.position(*end)),
+            (Postgres::Stopped, None) => None,
+            _ => return None,
+        };
+        let floor: Position = self.durable.floor;
+        let position: Position = held.map_or(floor, |held| held.max(floor));
+        Some(Report {
+            term,
+            position,
+            candidate: held == Some(position),
+        })
+    }
+
+    fn offer(&self) -> Option<Upstream> {
+        Some(Upstream {
+            copies: self.reign()?.sync.needed + 1,
+            lineage: self.durable.lineage.clone()?,
+            oldest_wal: self.survey.oldest_wal,
+            standbys: self.survey.standbys.clone(),
+        })
+    }
+
+    fn role(&self) -> Role {
+        if !self.policy.topology.holds_data(&self.name) {
+            return Role::Witness;
+        }
+        let Some(record) = self.record() else {
+            return Role::Joining;
+        };
+        match &self.postgres {
+            Postgres::Leading(reign) if reign.term != record.term => Role::Deposed,
+            Postgres::Leading(reign) if reign.open && record.phase == Phase::Serving => {
+                Role::Primary
+            }
+            Postgres::Following(term) if *term == record.term && self.survey.streaming => {
+                Role::Standby
+            }
+            _ => Role::Joining,
+        }
+    }
+
+    fn detail(&self, role: Role) -> Option<String> {
+        let activity: Option<&str> = (role == Role::Joining).then(|| self.activity());
+        let full: Option<&str> = self.volume_full.then_some("its volume is full");
+        let parts: Vec<&str> = [activity, full, self.trouble.as_deref()]
+            .into_iter()
+            .flatten()
+            .collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+
+    fn activity(&self) -> &'static str {
+        let record: Option<&Record> = self.record();
+        match (&self.running, &self.postgres) {
+            (Some(Task::Initialise), _) => "creating the database",
+            (
+                Some(Task::Rebuild {
+                    rewind_from: Some(_),
+                    ..
+                }),
+                _,
+            ) => "rewinding",
+            (Some(Task::Rebuild { .. }), _) => "cloning the primary",
+            (Some(Task::Promote { .. }), _) => "being promoted",
+            (Some(Task::Retire | Task::Stop), _) => "stopping",
+            (Some(Task::Detach), _) => "replaying its own WAL",
+            _ if record.is_none() && self.durable.cluster.is_none() => {
+                "empty, and waiting for the other nodes"
+            }
+            _ if record.is_none() => "waiting for a majority",
+            (_, Postgres::Leading(_)) => "waiting for a standby to acknowledge its first commit",
+            (_, Postgres::Following(_)) => "connecting to the primary",
+            _ => "waiting for a primary",
+        }
+    }
+}
