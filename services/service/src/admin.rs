@@ -82,7 +82,13 @@ pub fn respond<B>(admin: &impl Admin, request: &Request<B>) -> Reply {
 
 /// The `probe PATH` subcommand: prints the local admin port's answer, and fails unless it is 200.
 pub async fn probe(path: &str) -> anyhow::Result<()> {
-    print!("{}", call(LOCAL, Method::GET, path, PROBE_TIMEOUT).await?);
+    probe_on(PORT, path).await
+}
+
+/// As [`probe`], for a service whose admin port has been moved.
+pub async fn probe_on(port: u16, path: &str) -> anyhow::Result<()> {
+    let local = (Ipv4Addr::LOCALHOST, port).into();
+    print!("{}", call(local, Method::GET, path, PROBE_TIMEOUT).await?);
     Ok(())
 }
 

@@ -28,6 +28,8 @@ use tokio::time::{sleep, timeout};
 pub type Reply = Response<Full<Bytes>>;
 
 const BACKLOG: u32 = 4096;
+/// At shutdown, how long a connection that has just been accepted gets to send its request.
+const FIRST_REQUEST: Duration = Duration::from_millis(500);
 const REFUSAL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\n\
     connection: close\r\ncontent-type: text/plain\r\ncontent-length: 21\r\n\r\n\
     too many connections\n";
@@ -168,6 +170,7 @@ pub async fn serve_over<W, S, E, H, F, B>(
             async move { Ok::<_, Infallible>(response.await) }
         });
         let (handshake, mut stopping) = (handshake(stream), stopping.clone());
+        let spoke = has_spoken.clone();
         let task = connections.spawn(async move {
             let Ok(Ok(stream)) = timeout(limits.head_timeout, handshake).await else {
                 return;
@@ -183,8 +186,12 @@ pub async fn serve_over<W, S, E, H, F, B>(
             tokio::select! {
                 biased;
                 _ = connection.as_mut() => return,
-                _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
+                _ = stopping.changed() => {}
             }
+            if !spoke.load(Relaxed) && timeout(FIRST_REQUEST, connection.as_mut()).await.is_ok() {
+                return;
+            }
+            connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         });
         strangers.add(task, has_spoken);

@@ -1,0 +1,204 @@
+//! The admin port, and the actions with which an orchestrator moves replicas in and out.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use devral_service::admin::{self, Admin};
+use devral_service::http::{Reply, text};
+use devral_service::memory;
+use hyper::{Method, Request, StatusCode};
+use percent_encoding::percent_decode_str;
+use tokio::time::{sleep, timeout};
+
+use crate::metrics::METRICS;
+use crate::proxy::Proxy;
+use crate::upstream::Upstream;
+
+/// How long `drain` and `await` wait.
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(25);
+
+/// A replica: an address, with a port if several replicas share it.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Host(IpAddr),
+    Socket(SocketAddr),
+}
+
+impl FromStr for Target {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let host = text.parse().map(Self::Host);
+        host.or_else(|_| text.parse().map(Self::Socket))
+            .map_err(|_| "write the replica's address as IP or IP:PORT")
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(address) => address.fmt(f),
+            Self::Socket(address) => address.fmt(f),
+        }
+    }
+}
+
+impl Target {
+    fn among(self, proxy: &Proxy) -> Vec<Arc<Upstream>> {
+        let mut upstreams = proxy.fleet.all();
+        upstreams.retain(|upstream| match self {
+            Self::Host(address) => upstream.address.ip() == address,
+            Self::Socket(address) => upstream.address == address,
+        });
+        upstreams
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Drain,
+    Undrain,
+    Await,
+}
+
+impl Action {
+    fn path(self) -> &'static str {
+        match self {
+            Self::Drain => "/drain",
+            Self::Undrain => "/undrain",
+            Self::Await => "/await",
+        }
+    }
+
+    /// Asks the distributor whose admin port is at `admin`, and returns its answer.
+    pub async fn request(self, admin: SocketAddr, target: Target) -> anyhow::Result<String> {
+        let path = format!("{}?address={target}", self.path());
+        admin::call(admin, Method::POST, &path, PATIENCE * 2).await
+    }
+
+    async fn perform(self, proxy: &Proxy, target: Target) -> Result<String, String> {
+        let upstreams = target.among(proxy);
+        for upstream in &upstreams {
+            // `await` ends a drain too: a new container often gets the address of a drained one.
+            upstream.set_drained(matches!(self, Self::Drain));
+        }
+        match self {
+            Self::Drain => drain(&upstreams, target).await,
+            Self::Undrain => Ok(format!("{target} is not drained")),
+            Self::Await => await_ready(proxy, target).await,
+        }
+    }
+}
+
+async fn drain(upstreams: &[Arc<Upstream>], target: Target) -> Result<String, String> {
+    let in_flight = || upstreams.iter().map(|each| each.in_flight()).sum::<usize>();
+    match wait_until(|| in_flight() == 0).await {
+        true => Ok(format!("{target} has no requests in flight")),
+        false => Err(format!(
+            "{target} still has {} requests in flight after {PATIENCE:?}",
+            in_flight()
+        )),
+    }
+}
+
+async fn await_ready(proxy: &Proxy, target: Target) -> Result<String, String> {
+    let in_rotation = || {
+        let upstreams = target.among(proxy);
+        if upstreams.is_empty() {
+            proxy.fleet.look_again.notify_one();
+            return false;
+        }
+        for upstream in &upstreams {
+            upstream.check_now.notify_one();
+        }
+        upstreams.iter().all(|upstream| upstream.in_rotation())
+    };
+    if wait_until(in_rotation).await {
+        Ok(format!("{target} is in rotation"))
+    } else if target.among(proxy).is_empty() {
+        Err(format!("DEVRAL_UPSTREAM does not resolve to {target}"))
+    } else {
+        let path = &proxy.config.checks.path;
+        Err(format!("{target} did not pass {path} in {PATIENCE:?}"))
+    }
+}
+
+async fn wait_until(done: impl Fn() -> bool) -> bool {
+    let wait = async {
+        while !done() {
+            sleep(POLL).await;
+        }
+    };
+    timeout(PATIENCE, wait).await.is_ok()
+}
+
+pub async fn respond<B>(proxy: Arc<Proxy>, request: Request<B>, peer: IpAddr) -> Reply {
+    let actions = [Action::Drain, Action::Undrain, Action::Await];
+    let path = request.uri().path();
+    let Some(action) = actions.into_iter().find(|action| action.path() == path) else {
+        return admin::respond(&proxy, &request);
+    };
+    if !peer.is_loopback() {
+        let reason = "only from inside the distributor's container\n";
+        return text(StatusCode::FORBIDDEN, reason);
+    }
+    if request.method() != Method::POST {
+        return text(StatusCode::METHOD_NOT_ALLOWED, "use POST\n");
+    }
+    let query = percent_decode_str(request.uri().query().unwrap_or_default()).decode_utf8_lossy();
+    let Some(Ok(target)) = query.strip_prefix("address=").map(str::parse) else {
+        return text(StatusCode::BAD_REQUEST, "add ?address=IP\n");
+    };
+    match action.perform(&proxy, target).await {
+        Ok(outcome) => text(StatusCode::OK, outcome + "\n"),
+        Err(reason) => text(StatusCode::CONFLICT, reason + "\n"),
+    }
+}
+
+impl Admin for Proxy {
+    fn ready(&self) -> Result<(), String> {
+        let upstreams = self.fleet.all();
+        if self.clients.is_stopping() {
+            Err("stopping".into())
+        } else if upstreams.iter().any(|upstream| upstream.in_rotation()) {
+            Ok(())
+        } else {
+            Err(format!("none of {} replicas is ready", upstreams.len()))
+        }
+    }
+
+    fn refresh_metrics(&self) {
+        let upstreams = self.fleet.all();
+        let ready = upstreams.iter().filter(|each| each.in_rotation()).count();
+        for (state, count) in [("ready", ready), ("unready", upstreams.len() - ready)] {
+            let gauge = METRICS.upstreams.with_label_values(&[state]);
+            gauge.set(count as i64);
+        }
+        METRICS.clients.set(self.clients.count() as i64);
+        memory::report_own("distributor");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use devral_service::Settings;
+
+    use super::*;
+    use crate::Config;
+
+    #[tokio::test]
+    async fn another_container_cannot_drain_a_replica() {
+        let config = Config::read(Settings::from_pairs([("", "")])).unwrap();
+        let proxy = Arc::new(Proxy::new(config));
+        let ask = |peer: [u8; 4]| {
+            let request = Request::post("/drain?address=192.0.2.9").body(()).unwrap();
+            respond(proxy.clone(), request, peer.into())
+        };
+        assert_eq!(ask([192, 0, 2, 1]).await.status(), StatusCode::FORBIDDEN);
+        assert_eq!(ask([127, 0, 0, 1]).await.status(), StatusCode::OK);
+    }
+}
