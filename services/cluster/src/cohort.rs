@@ -21,6 +21,17 @@ impl Member {
     pub fn standby_name(&self, term: Term) -> String {
         format!("{}_{}", slot_name(term, &self.name), self.incarnation)
     }
+
+    /// The member that streams under `standby_name`, if it does so for `term`.
+    pub fn from_standby_name(standby_name: &str, term: Term) -> Option<Self> {
+        let (name, incarnation) = standby_name
+            .strip_prefix(&format!("t{term}_"))?
+            .rsplit_once('_')?;
+        Some(Self {
+            name: name.replace('_', "-").parse().ok()?,
+            incarnation: Incarnation(u32::from_str_radix(incarnation, 16).ok()?),
+        })
+    }
 }
 
 /// The replication slot that a node streams from. Only the primary of `term` has it, so WAL that

@@ -118,11 +118,11 @@ impl Record {
     }
 
     /// Starts again from one node, whatever the others held.
-    pub fn recovered(&self, survivor: Member) -> Self {
+    pub fn recovered(cluster: ClusterId, last_term: Term, survivor: Member) -> Self {
         Self {
-            term: Term(self.term.0 + RECOVERY_LEAP),
+            term: Term(last_term.0 + RECOVERY_LEAP),
             takeover: Takeover::new(Cause::Recovery),
-            ..Self::first(self.cluster, [survivor].into_iter().collect())
+            ..Self::first(cluster, [survivor].into_iter().collect())
         }
     }
 

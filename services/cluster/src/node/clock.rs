@@ -25,7 +25,7 @@ pub(super) struct Clock {
     /// This node's promotion has moved since its last heartbeat.
     pub progressed: bool,
     pub electing_at: Duration,
-    pub promoted_at: Duration,
+    promoted_at: Duration,
     probe_at: Duration,
     beat_at: Duration,
     progress: u64,
@@ -56,6 +56,10 @@ impl Clock {
 
     pub fn beat_due(&self) -> bool {
         self.now >= self.beat_at
+    }
+
+    pub fn promoted(&mut self) {
+        (self.promoted_at, self.beat_at) = (self.now, self.now);
     }
 
     pub fn beat_made(&mut self, policy: &Policy) {
@@ -143,12 +147,12 @@ impl Node {
         self.measure_stranding();
     }
 
-    /// A slow takeover goes on; only a stuck one is replaced. Replay counts until the promotion,
-    /// and after it the standbys' catching up. A rebuild has its own limit on stalls.
+    /// A slow takeover goes on; only a stuck one is replaced. Progress is a standby's catching
+    /// up, or its rebuild, which has its own limit on stalls.
     fn measure_progress(&mut self) {
         let term = self.record().map(|record| record.term);
         let progress: u64 = match self.reign() {
-            None => self.survey.lsn.map_or(0, |lsn| lsn.0),
+            None => 0,
             Some(reign) => {
                 let counted = self.survey.standbys.iter();
                 let behind =

@@ -91,7 +91,8 @@ pub struct Node {
     /// etcd has answered since boot. Until then a peer's record could be older than a promise that
     /// this node made before it restarted.
     synced: bool,
-    has_quorum: bool,
+    /// Why the last call to etcd failed, if it did.
+    no_quorum: Option<String>,
     voting: bool,
     record: Option<Stamped>,
     peers: BTreeMap<NodeName, NodeStatus>,
@@ -122,7 +123,7 @@ impl Node {
             policy,
             durable,
             founding_id,
-            has_quorum: false,
+            no_quorum: Some("etcd has not answered yet".into()),
             voting: false,
             record: None,
             peers: BTreeMap::new(),
@@ -143,17 +144,25 @@ impl Node {
 
     /// Takes the result of a linearizable read, or of a swap.
     pub fn heard_etcd(&mut self, stamped: Option<Stamped>) {
-        (self.synced, self.has_quorum) = (true, true);
+        (self.synced, self.no_quorum) = (true, None);
         if let Some(stamped) = stamped {
             self.learn(stamped);
         }
     }
 
-    pub fn lost_etcd(&mut self) {
-        self.has_quorum = false;
+    pub fn lost_etcd(&mut self, why: String) {
+        self.no_quorum = Some(why);
     }
 
     pub fn heard_peer(&mut self, status: NodeStatus) {
+        if self
+            .durable
+            .cluster
+            .zip(status.cluster)
+            .is_some_and(|(ours, theirs)| ours != theirs)
+        {
+            return self.lost_peer(&status.name, false);
+        }
         // With no quorum nothing can depose a primary: that is what makes the mode unsafe.
         let stubborn: bool = !self.policy.needs_quorum() && self.reign().is_some();
         if let Some(stamped) = status.record.as_ref().filter(|_| self.synced && !stubborn) {
@@ -192,12 +201,12 @@ impl Node {
         self.leaving = true;
     }
 
-    /// Nothing is left to do before the process exits.
-    pub fn has_left(&self) -> bool {
-        let deposed: bool = !self
-            .record()
-            .is_some_and(|record| record.names_primary(&self.name));
-        self.leaving && self.postgres == Postgres::Stopped && self.running.is_none() && deposed
+    pub fn has_stopped_for_good(&self) -> bool {
+        self.leaving && self.postgres == Postgres::Stopped && self.running.is_none()
+    }
+
+    pub fn revision(&self) -> Option<u64> {
+        self.record.as_ref().map(|stamped| stamped.revision)
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -235,7 +244,7 @@ impl Node {
     /// The term for which the shell should now make a replicated write on a fresh connection.
     pub fn wants_proof(&self) -> Option<Term> {
         let reign: &Reign = self.reign().filter(|reign| !reign.beat_owed)?;
-        (!reign.proven || self.clock.beat_due()).then_some(reign.term)
+        self.clock.beat_due().then_some(reign.term)
     }
 
     /// The proof's first half: PostgreSQL itself works, so any further delay is a standby's.

@@ -17,7 +17,7 @@ impl Node {
             detail: self.detail(role),
             record: self.record.clone(),
             voting: self.voting,
-            has_quorum: self.has_quorum,
+            has_quorum: self.no_quorum.is_none(),
             lsn: self.survey.lsn,
             report: self.report(),
             resigned: self.resigned,
@@ -84,10 +84,15 @@ impl Node {
     fn detail(&self, role: Role) -> Option<String> {
         let activity: Option<&str> = (role == Role::Joining).then(|| self.activity());
         let full: Option<&str> = self.volume_full.then_some("its volume is full");
-        let parts: Vec<&str> = [activity, full, self.trouble.as_deref()]
-            .into_iter()
-            .flatten()
-            .collect();
+        let parts: Vec<&str> = [
+            activity,
+            full,
+            self.trouble.as_deref(),
+            self.no_quorum.as_deref(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         (!parts.is_empty()).then(|| parts.join("; "))
     }
 

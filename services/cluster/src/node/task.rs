@@ -95,7 +95,7 @@ impl Node {
         match &self.running {
             Some(Task::Rebuild { lineage, .. }) => self.leaving || !current(lineage.term()),
             Some(Task::Promote { term, .. }) => !current(*term),
-            Some(Task::Detach) => self.discard,
+            Some(Task::Detach) => self.discard || self.leaving,
             Some(Task::Require { .. } | Task::Open | Task::Prepare { .. }) => {
                 self.reign().is_none_or(|reign| self.must_stop(reign))
             }
@@ -132,7 +132,7 @@ impl Node {
                 self.enter(Postgres::Following(lineage.term()));
             }
             (Task::Promote { term, sync, .. }, _) => {
-                self.clock.promoted_at = self.clock.now;
+                self.clock.promoted();
                 self.enter(Postgres::Leading(Reign {
                     term,
                     sync,

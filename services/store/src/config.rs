@@ -1,0 +1,121 @@
+//! A store node's settings.
+
+use crate::parameters::Parameters;
+use anyhow::{Context, ensure};
+use devral_cluster::{NodeName, Policy, SingleCopy, Topology};
+use devral_link::Tls;
+use devral_service::Settings;
+use std::{path::PathBuf, time::Duration};
+
+const INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(20)..=Duration::from_secs(60);
+const MISSES: std::ops::RangeInclusive<u32> = 2..=1000;
+const CONNECTION_LIMITS: std::ops::RangeInclusive<u32> = 1..=10_000;
+
+/// The settings that the manager shares with the subcommands, which also run in a gate.
+pub struct Shared {
+    pub policy: Policy,
+    pub tls_dir: Option<PathBuf>,
+}
+
+impl Shared {
+    pub fn read(settings: &mut Settings) -> anyhow::Result<Self> {
+        let nodes: String = settings.get("DEVRAL_NODES", String::new())?;
+        let topology = Topology::parse(&nodes, settings.optional("DEVRAL_WITNESS")?)?;
+        let interval =
+            settings.duration("DEVRAL_HEARTBEAT_INTERVAL", Duration::from_millis(500))?;
+        ensure!(
+            INTERVALS.contains(&interval),
+            settings.invalid("DEVRAL_HEARTBEAT_INTERVAL", "use 20ms to 60s")
+        );
+        let misses: u32 = settings.get("DEVRAL_HEARTBEAT_MISSES", 10)?;
+        ensure!(
+            MISSES.contains(&misses),
+            settings.invalid("DEVRAL_HEARTBEAT_MISSES", "use 2 to 1000")
+        );
+        let policy = Policy {
+            topology,
+            interval,
+            misses,
+            unsafe_mode: settings.optional("DEVRAL_UNSAFE_MODE")?,
+            single_copy: settings.get("DEVRAL_SINGLE_COPY", SingleCopy::Allow)?,
+        };
+        Ok(Self {
+            policy,
+            tls_dir: settings.optional("DEVRAL_TLS_DIR")?,
+        })
+    }
+
+    pub fn tls(&self) -> anyhow::Result<Option<Tls>> {
+        self.tls_dir.as_ref().map(Tls::load).transpose()
+    }
+}
+
+pub struct Config {
+    pub name: NodeName,
+    pub shared: Shared,
+    pub connection_limit: u32,
+    pub parameters: Parameters,
+    pub app_password: Option<String>,
+}
+
+impl Config {
+    pub fn read(mut settings: Settings) -> anyhow::Result<Self> {
+        let shared = Shared::read(&mut settings)?;
+        let name: Option<NodeName> = settings.optional("DEVRAL_NODE")?;
+        let connection_limit: u32 = settings.get("DEVRAL_CONNECTION_LIMIT", 64)?;
+        ensure!(
+            CONNECTION_LIMITS.contains(&connection_limit),
+            settings.invalid("DEVRAL_CONNECTION_LIMIT", "use 1 to 10000")
+        );
+        let parameters: String = settings.get("DEVRAL_POSTGRES_PARAMETERS", String::new())?;
+        let parameters: Parameters = parameters.parse().context("DEVRAL_POSTGRES_PARAMETERS")?;
+        let app_password: Option<String> = settings.optional("DEVRAL_APP_PASSWORD")?;
+        settings.finish()?;
+        let name: NodeName = name
+            .filter(|name| shared.policy.topology.voters().any(|voter| voter == name))
+            .context(
+                "DEVRAL_NODE must be this node's name, one of DEVRAL_NODES or DEVRAL_WITNESS",
+            )?;
+        Ok(Self {
+            name,
+            shared,
+            connection_limit,
+            parameters,
+            app_password,
+        })
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.shared.policy
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(name: &str, value: &str) -> String {
+        let pairs = [
+            ("DEVRAL_NODE", "a"),
+            ("DEVRAL_NODES", "a,b,c"),
+            (name, value),
+        ];
+        Config::read(Settings::from_pairs(pairs))
+            .err()
+            .map(|e| format!("{e:#}"))
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn a_wrong_setting_is_refused_by_name() {
+        assert_eq!(refusal("DEVRAL_HEARTBEAT_MISSES", "3"), "");
+        assert!(
+            refusal("DEVRAL_HEARTBEAT_MISES", "3").contains("did you mean DEVRAL_HEARTBEAT_MISSES")
+        );
+        assert!(refusal("DEVRAL_HEARTBEAT_MISSES", "1").contains("2 to 1000"));
+        assert!(refusal("DEVRAL_UNSAFE_MODE", "yes").contains("async or no-quorum"));
+        assert!(refusal("DEVRAL_NODE", "d").contains("one of DEVRAL_NODES"));
+        assert!(refusal("DEVRAL_POSTGRES_PARAMETERS", "fsync=off").contains("fsync"));
+    }
+}

@@ -1,0 +1,152 @@
+//! The control port: status for peers and gates, operators' requests, and the gate's barrier.
+
+use crate::{brain::Brain, etcd::Register, postgres::Barrier};
+use bytes::Bytes;
+use devral_cluster::{
+    Policy, Record, Stamped,
+    api::{NodeStatus, Request},
+    node::{Node, Refusal},
+};
+use devral_link::Link;
+use devral_service::http::{self, Limits, Reply, reply, text};
+use http_body_util::{BodyExt, Limited, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    Method, Response, StatusCode,
+    body::{Frame, Incoming},
+};
+use std::{convert::Infallible, sync::Arc, time::Duration};
+use tokio::{net::TcpListener, sync::watch, time::timeout};
+
+const REQUEST_LIMIT: usize = 1024;
+const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+
+type Body = UnsyncBoxBody<Bytes, Infallible>;
+
+#[derive(Clone)]
+pub struct Control {
+    link: Link,
+    brain: Brain,
+    register: Register,
+    statuses: watch::Receiver<NodeStatus>,
+    barrier: Arc<Barrier>,
+    interval: Duration,
+}
+
+impl Control {
+    pub fn new(
+        link: Link,
+        brain: Brain,
+        register: Register,
+        statuses: watch::Receiver<NodeStatus>,
+        policy: &Policy,
+    ) -> Self {
+        Self {
+            link,
+            brain,
+            register,
+            statuses,
+            barrier: Arc::default(),
+            interval: policy.interval,
+        }
+    }
+
+    pub async fn serve(self, listener: TcpListener) {
+        let link: Link = self.link.clone();
+        let handshake = move |socket| {
+            let link: Link = link.clone();
+            async move { link.accept(socket).await }
+        };
+        let handler = move |request, _| self.clone().respond(request);
+        http::serve_over(
+            listener,
+            Limits::default(),
+            handshake,
+            handler,
+            std::future::pending(),
+        )
+        .await;
+    }
+
+    async fn respond(self, request: hyper::Request<Incoming>) -> Response<Body> {
+        let whole: Reply = match (request.method(), request.uri().path()) {
+            _ if !self.link.authorised(request.headers()) => {
+                text(StatusCode::UNAUTHORIZED, "send the cluster's control token")
+            }
+            (&Method::GET, "/watch") => return self.watch(),
+            (&Method::GET, "/status") => json(&self.brain.ask(Node::status)),
+            (&Method::POST, "/control") => self.control(request.into_body()).await,
+            (&Method::POST, "/barrier") => match self.barrier.pass(&self.brain).await {
+                Ok(term) => json(&term),
+                Err(error) => text(StatusCode::CONFLICT, format!("{error:#}")),
+            },
+            _ => text(StatusCode::NOT_FOUND, "no such route"),
+        };
+        whole.map(BodyExt::boxed_unsync)
+    }
+
+    /// A line at once, then one at each change and at least each interval. A slow reader skips lines.
+    fn watch(self) -> Response<Body> {
+        let (mut statuses, interval) = (self.statuses, self.interval);
+        statuses.mark_changed();
+        let lines = futures_util::stream::unfold(statuses, move |mut statuses| async move {
+            let _unchanged = timeout(interval, statuses.changed()).await;
+            let mut line: Vec<u8> = serde_json::to_vec(&*statuses.borrow_and_update()).ok()?;
+            line.push(b'\n');
+            Some((Ok(Frame::data(Bytes::from(line))), statuses))
+        });
+        Response::new(StreamBody::new(lines).boxed_unsync())
+    }
+
+    async fn control(&self, body: Incoming) -> Reply {
+        let Ok(Ok(body)) = timeout(
+            REQUEST_DEADLINE,
+            Limited::new(body, REQUEST_LIMIT).collect(),
+        )
+        .await
+        else {
+            return text(
+                StatusCode::BAD_REQUEST,
+                format!("send a body of at most {REQUEST_LIMIT} bytes"),
+            );
+        };
+        let request: Request = match serde_json::from_slice(&body.to_bytes()) {
+            Ok(request) => request,
+            Err(error) => return text(StatusCode::BAD_REQUEST, error.to_string()),
+        };
+        tracing::info!("asked for {request:?}");
+        match timeout(REQUEST_DEADLINE, self.grant(&request))
+            .await
+            .unwrap_or(Err(Refusal::NoQuorum))
+        {
+            Ok(()) => text(StatusCode::OK, ""),
+            Err(refusal) => text(StatusCode::CONFLICT, refusal.to_string()),
+        }
+    }
+
+    /// Swaps the request into the record, again whenever a heartbeat gets there first.
+    async fn grant(&self, request: &Request) -> Result<(), Refusal> {
+        loop {
+            let mut answer: Result<Option<Stamped>, Refusal> = Ok(None);
+            self.brain.tell(|node| answer = node.request(request));
+            let Some(wanted) = answer? else { return Ok(()) };
+            let holds = |now: &Record| match request {
+                Request::Switchover { .. } => {
+                    now.term > wanted.record.term || now.handover == wanted.record.handover
+                }
+                _ => now.paused == wanted.record.paused,
+            };
+            if self.register.swap(&wanted).await
+                && self.brain.ask(|node| node.record().is_some_and(holds))
+            {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Reply {
+    match serde_json::to_vec(value) {
+        Ok(body) => reply(StatusCode::OK, "application/json", body),
+        Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
+}

@@ -1,0 +1,150 @@
+//! What only a primary does: promotion, changing who commits wait for, and handing over.
+
+use super::{
+    conf::control_field,
+    server::{POLL, Server, control_data, lsn_at},
+};
+use crate::{config::Config, secrets::Secrets};
+use anyhow::Context;
+use devral_cluster::{Lsn, Member, SyncRule, Term, cohort::slot_name, node::Outcome};
+use nix::sys::signal::Signal;
+use postgres_protocol::{escape::escape_literal, password::scram_sha_256};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+/// How long a successor may take to replay what the primary has written.
+const CATCH_UP: Duration = Duration::from_secs(3);
+
+/// A clean stop waits for every standby, even one that has gone silent.
+const CLEAN_STOP: Duration = Duration::from_secs(3);
+
+/// Sets the passwords and the limit. It runs at each promotion, which is when changed ones apply.
+pub fn roles_sql(config: &Config, secrets: &Secrets) -> String {
+    let verifier = |password: &str| escape_literal(&scram_sha_256(password.as_bytes()));
+    format!(
+        "BEGIN; SET LOCAL synchronous_commit = off; SET LOCAL log_statement = none;
+         ALTER ROLE postgres PASSWORD {}; ALTER ROLE replicator PASSWORD {};
+         ALTER ROLE app PASSWORD {} CONNECTION LIMIT {}; COMMIT",
+        verifier(&secrets.superuser),
+        verifier(&secrets.replication),
+        verifier(&secrets.app),
+        config.connection_limit,
+    )
+}
+
+pub async fn promote(
+    server: &mut Server,
+    config: &Config,
+    term: Term,
+    sync: &SyncRule,
+) -> anyhow::Result<()> {
+    wait_for(server, term, sync).await?;
+    server.rows("SELECT pg_promote(wait => false)").await?;
+    let others = config
+        .policy()
+        .topology
+        .data_nodes()
+        .filter(|&name| name != &config.name);
+    let slots: Vec<String> = others
+        .map(|name| {
+            format!(
+                "pg_create_physical_replication_slot('{}', true)",
+                slot_name(term, name)
+            )
+        })
+        .collect();
+    server.rows(&format!("SELECT {}", slots.join(", "))).await?;
+    server.until("NOT pg_is_in_recovery()").await
+}
+
+async fn wait_for(server: &mut Server, term: Term, sync: &SyncRule) -> anyhow::Result<()> {
+    let standbys: String = sync.setting(term);
+    server.conf.wait_for(&standbys)?;
+    server
+        .reload_until(&format!(
+            "current_setting('synchronous_standby_names') = '{standbys}'"
+        ))
+        .await
+}
+
+/// Returns an LSN past every commit that was acknowledged under an earlier rule.
+pub async fn require(
+    server: &mut Server,
+    term: Term,
+    sync: &SyncRule,
+    was_alone: bool,
+) -> anyhow::Result<Lsn> {
+    wait_for(server, term, sync).await?;
+    if was_alone {
+        // Commits skip the wait until the checkpointer has read the new list, which it does before
+        // it starts a checkpoint.
+        let checkpointer = server
+            .row("SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")
+            .await?;
+        crate::processes::signal(
+            checkpointer.get(0).context("no checkpointer")?.parse()?,
+            Signal::SIGHUP,
+        );
+        server.rows("CHECKPOINT").await?;
+    }
+    flushed(server).await
+}
+
+async fn flushed(server: &mut Server) -> anyhow::Result<Lsn> {
+    lsn_at(&server.row("SELECT pg_current_wal_flush_lsn()").await?, 0)?.context("no flush position")
+}
+
+pub async fn open(server: &mut Server) -> anyhow::Result<()> {
+    server.conf.admit_app(true)?;
+    // The postmaster takes a signal before the next connection.
+    server.signal(Signal::SIGHUP);
+    Ok(())
+}
+
+/// Makes the stop short, and refuses while service is still untouched if the successor lags.
+pub async fn prepare(
+    server: &mut Server,
+    term: Term,
+    successor: &Member,
+) -> anyhow::Result<Outcome> {
+    server.rows("CHECKPOINT").await?;
+    let (target, start): (Lsn, Instant) = (flushed(server).await?, Instant::now());
+    let name: String = successor.standby_name(term);
+    let look: String = format!(
+        "SELECT max(flush_lsn), max(replay_lsn) FROM pg_stat_replication WHERE application_name = '{name}'"
+    );
+    loop {
+        let row = server.row(&look).await?;
+        let (flushed, replayed) = (lsn_at(&row, 0)?, lsn_at(&row, 1)?);
+        // A standby reports each flush at once, but its replay only with the next message.
+        if flushed >= Some(target) && replayed.is_some_and(|at| at.0 + (16 << 20) >= target.0) {
+            return Ok(Outcome::Done);
+        }
+        if start.elapsed() > CATCH_UP {
+            let state: String = match replayed {
+                Some(at) => format!(
+                    "is still {} bytes behind after {CATCH_UP:?}",
+                    target.0.saturating_sub(at.0)
+                ),
+                None => "is not streaming".into(),
+            };
+            let node = &successor.name;
+            return Ok(Outcome::Refused(format!(
+                "{node} {state}, so the primary stays: wait until it has caught up, or name another node"
+            )));
+        }
+        sleep(POLL).await;
+    }
+}
+
+pub async fn retire(server: &mut Server) -> anyhow::Result<Outcome> {
+    server.stop_cleanly(CLEAN_STOP).await;
+    let control: String = control_data().await?;
+    // The checkpoint is written before the wait for the standbys, so it may be there after a timeout.
+    Ok(match control_field(&control, "Database cluster state")? {
+        "shut down" => {
+            Outcome::Retired(control_field(&control, "Latest checkpoint location")?.parse()?)
+        }
+        _ => Outcome::Done,
+    })
+}
