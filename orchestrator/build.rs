@@ -30,20 +30,11 @@ fn pack(archive: &mut Archive, source: &Path, name: &Path) -> Result<(), Box<dyn
     if !source.exists() {
         return Ok(());
     }
-    if !name.ends_with("Cargo.toml.in") {
-        return Ok(archive.append_path_with_name(source, name)?);
-    }
-    archive.append_path_with_name(source, name.with_file_name("Cargo.toml"))?;
-    // The images need none of the orchestrator's code, but Cargo.lock holds only for the whole workspace.
-    if name.starts_with("orchestrator") {
-        let mut empty = tar::Header::new_gnu();
-        empty.set_size(0);
-        empty.set_mode(0o644);
-        archive.append_data(
-            &mut empty,
-            name.with_file_name("src/lib.rs"),
-            std::io::empty(),
-        )?;
-    }
-    Ok(())
+    let is_manifest = name.ends_with("Cargo.toml.in");
+    let name = if is_manifest {
+        &name.with_extension("")
+    } else {
+        name
+    };
+    Ok(archive.append_path_with_name(source, name)?)
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -10,14 +9,6 @@ use crate::compose::Compose;
 use crate::engine::{Container, Engine, ExecOutput, label};
 use crate::lock::ProjectLock;
 use crate::suggest;
-
-/// The names under which Compose finds a project's files by itself.
-const DEFAULT_STEMS: [&str; 4] = [
-    "compose",
-    "docker-compose",
-    "compose.override",
-    "docker-compose.override",
-];
 
 #[derive(Debug, Clone)]
 pub struct Project {
@@ -47,10 +38,11 @@ impl Project {
         let Some(newest) = containers.iter().max_by_key(|container| container.created) else {
             return Err(project.missing().await);
         };
-        if project.compose.files.is_empty() && std::env::var_os("COMPOSE_FILE").is_none() {
+        if project.compose.files.is_empty() {
             project.compose.name = Some(project.name.clone());
-            adopt_files(&mut project.compose, newest);
+            project.compose.adopt_files(newest);
         }
+        project.compose.load_sidecar();
         Ok(project)
     }
 
@@ -145,36 +137,4 @@ impl Project {
             format!("{service} does not publish port {port}; add it to the service's `ports`")
         })
     }
-}
-
-/// Calls Compose as it was called when it made `container`.
-fn adopt_files(compose: &mut Compose, container: &Container) {
-    let paths = |name| -> Vec<PathBuf> {
-        let list = container.label(name).unwrap_or_default();
-        list.split(',')
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
-            .collect()
-    };
-    let Some(folder) = container
-        .label(label::WORKING_DIR)
-        .map(Path::new)
-        .filter(|folder| folder.is_dir())
-    else {
-        return;
-    };
-    let files = paths(label::CONFIG_FILES);
-    let is_default = |file: &PathBuf| {
-        let stem = file.file_stem().and_then(|stem| stem.to_str());
-        file.parent() == Some(folder) && stem.is_some_and(|stem| DEFAULT_STEMS.contains(&stem))
-    };
-    // Left to itself, Compose also loads an override file that was written since.
-    if !files.iter().all(is_default) {
-        compose.files = files;
-        compose.project_directory = Some(folder.to_owned());
-    }
-    if compose.env_files.is_empty() {
-        compose.env_files = paths(label::ENV_FILES);
-    }
-    compose.folder = Some(folder.to_owned());
 }

@@ -1,9 +1,21 @@
 //! The command line. Each subcommand is a file with `Args` and `run`.
 
+mod backup;
 mod certs;
 mod check;
 mod completions;
+mod fence;
+mod pause;
+mod recover;
+mod reinit;
+mod restore;
+mod resume;
+mod roll;
+mod scale;
+mod status;
+mod switchover;
 mod tune;
+mod url;
 mod verify;
 
 use std::path::PathBuf;
@@ -12,7 +24,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::compose::Compose;
+use crate::compose::{Compose, files};
 use crate::engine::Engine;
 use crate::outcome::{self, Outcome};
 use crate::project::Project;
@@ -40,6 +52,18 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Status(status::Args),
+    Url(url::Args),
+    Scale(scale::Args),
+    Roll(roll::Args),
+    Switchover(switchover::Args),
+    Pause(pause::Args),
+    Resume(resume::Args),
+    Reinit(reinit::Args),
+    Fence(fence::Args),
+    Recover(recover::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
     Certs(certs::Args),
     Check(check::Args),
     Tune(tune::Args),
@@ -49,6 +73,18 @@ enum Command {
 
 async fn run(command: Command, global: &Global) -> Result<Outcome> {
     match command {
+        Command::Status(args) => status::run(args, global).await,
+        Command::Url(args) => url::run(args, global).await,
+        Command::Scale(args) => scale::run(args, global).await,
+        Command::Roll(args) => roll::run(args, global).await,
+        Command::Switchover(args) => switchover::run(args, global).await,
+        Command::Pause(args) => pause::run(args, global).await,
+        Command::Resume(args) => resume::run(args, global).await,
+        Command::Reinit(args) => reinit::run(args, global).await,
+        Command::Fence(args) => fence::run(args, global).await,
+        Command::Recover(args) => recover::run(args, global).await,
+        Command::Backup(args) => backup::run(args, global).await,
+        Command::Restore(args) => restore::run(args, global).await,
         Command::Certs(args) => certs::run(args, global).await,
         Command::Check(args) => check::run(args, global).await,
         Command::Tune(args) => tune::run(args, global).await,
@@ -78,13 +114,18 @@ pub struct Global {
 impl Global {
     /// The files that the user means, for work that needs no engine.
     pub fn compose(&self) -> Compose {
-        let from_env = std::env::var("COMPOSE_PROJECT_NAME")
-            .ok()
-            .filter(|name| !name.is_empty());
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        let files = match variable("COMPOSE_FILE") {
+            Some(list) if self.files.is_empty() => files::split(&list),
+            _ => self.files.clone(),
+        };
         Compose {
-            name: self.project_name.clone().or(from_env),
-            files: self.files.iter().map(absolute).collect(),
+            name: self
+                .project_name
+                .clone()
+                .or_else(|| variable("COMPOSE_PROJECT_NAME")),
+            files: files.iter().map(absolute).collect(),
             env_files: self.env_files.iter().map(absolute).collect(),
             ..Compose::default()
         }

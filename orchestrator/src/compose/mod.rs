@@ -1,6 +1,8 @@
 //! The `docker compose` command, which alone knows how to read Compose files.
 
 mod config;
+pub mod dotenv;
+pub mod files;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

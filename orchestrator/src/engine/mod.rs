@@ -106,11 +106,11 @@ impl Engine {
         stopped.with_context(|| format!("cannot stop {container}"))
     }
 
-    /// Removes a container and its anonymous volumes. One that is already gone is no error.
+    /// Removes a container, never its volumes. One that is already gone is no error.
     pub async fn remove(&self, container: &Container) -> Result<()> {
         let options = RemoveContainerOptions {
             force: true,
-            v: true,
+            v: false,
             link: false,
         };
         match self

@@ -55,3 +55,8 @@ pub fn confirm(consequence: &str, yes: bool) -> Result<()> {
         _ => Err(failure("nothing was changed")),
     }
 }
+
+/// A measured time, to the hundredth of a second.
+pub fn seconds(time: std::time::Duration) -> String {
+    format!("{:.2} s", time.as_secs_f64())
+}

@@ -1,0 +1,29 @@
+//! `devral reinit`.
+
+use anyhow::Result;
+use devral_cluster::NodeName;
+
+use super::{Global, status};
+use crate::outcome::Outcome;
+use crate::output::Progress;
+use crate::store;
+
+/// Replace a standby's data with a new copy of the primary's
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Example:
+  devral reinit store-3")]
+pub struct Args {
+    /// The node to rebuild. The primary is refused
+    node: NodeName,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    let project = global.project().await?;
+    let _lock = project.lock().await?;
+    let progress = Progress::stderr();
+    progress.step(format!("copy the primary's data to {}", args.node));
+    let status = store::reinit(&project, &args.node).await?;
+    progress.clear();
+    status::print_store(&status, global)
+}

@@ -1,0 +1,86 @@
+//! `devral roll`.
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::scale::{self, Options};
+use super::{Global, status};
+use crate::engine::label;
+use crate::interrupt::Interrupt;
+use crate::outcome::{Outcome, failure};
+use crate::output::{self, Progress};
+use crate::project::Project;
+use crate::store;
+
+/// Replace a service's containers one at a time, picking up new images and settings
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  docker compose build web && devral roll web    Deploy a new image
+  devral roll replica --stop-first               When one more replica would not fit the limit
+  devral roll store                              The standbys, a switchover, then the old primary")]
+pub struct Args {
+    /// A service, or `store` for all the store's nodes
+    service: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    let project = global.project().await?;
+    if args.service == "store" && !project.parts(&["store"]).await?.is_empty() {
+        return roll_store(&project, args.options, global).await;
+    }
+    scale::change(&project, args.service, None, args.options, global).await
+}
+
+async fn roll_store(project: &Project, options: Options, global: &Global) -> Result<Outcome> {
+    if options.fit
+        || options.stop_first
+        || options.pool.is_some()
+        || options.cpus.is_some()
+        || options.memory.is_some()
+    {
+        bail!(
+            "`roll store` takes only --force, --dry-run and --timeout; set anything else in the Compose files first"
+        );
+    }
+    let _lock = if options.dry_run {
+        None
+    } else {
+        Some(project.lock().await?)
+    };
+    let steps =
+        store::roll::plan(&store::status(project).await?, options.force).map_err(failure)?;
+    if options.dry_run {
+        let lines: Vec<_> = steps
+            .iter()
+            .enumerate()
+            .map(|(index, step)| format!("{}. {step}", index + 1))
+            .collect();
+        match global.json {
+            true => output::print_json(&json!({ "dry_run": true, "steps": steps }))?,
+            false => output::print(lines.join("\n"))?,
+        }
+        return Ok(Outcome::Holds);
+    }
+    store::roll::run(
+        project,
+        &steps,
+        options.timeout,
+        &Progress::stderr(),
+        &Interrupt::listen()?,
+    )
+    .await?;
+    let image = store::primary(project).await?.image_id;
+    for gate in project.parts(&["gate"]).await? {
+        let hash = project.compose.config_hash(&gate.service).await?;
+        if gate.label(label::CONFIG_HASH) != Some(&hash) || gate.image_id != image {
+            eprintln!(
+                "note: the gate still has its old image or settings; `docker compose up -d {}` restarts it",
+                gate.service
+            );
+        }
+    }
+    status::print_store(&store::status(project).await?, global)
+}
