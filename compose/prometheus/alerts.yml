@@ -1,1 +1,73 @@
-groups: []
+groups:
+  - name: devral
+    rules:
+      - alert: NoPrimary
+        expr: (max(devral_gate_has_primary) or max(devral_store_role{role="primary"}) or vector(0)) == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "No node takes writes. `devral status` says why."
+          runbook_url: docs/runbook.md#noprimary
+
+      - alert: TwoPrimaries
+        expr: count(max by (node) (devral_store_role{role="primary"}) == 1) > 1
+        for: 10s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} nodes claim to be the primary."
+          runbook_url: docs/runbook.md#twoprimaries
+
+      - alert: WritesOnOneCopy
+        expr: max(devral_store_copies) == 1
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "Writes are acknowledged with one copy, so losing the primary's disk would lose them."
+          runbook_url: docs/runbook.md#writesononecopy
+
+      - alert: NoSpareVoter
+        expr: max(devral_store_voters_reachable - floor(devral_store_voters / 2)) <= 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The store cannot lose another node and keep its majority."
+          runbook_url: docs/runbook.md#nosparevoter
+
+      - alert: BudgetExceeded
+        expr: sum(devral_replica_pool_size) > max(devral_gate_connection_limit)
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "Replicas x pool is {{ $value }}, which is over the connection limit."
+          runbook_url: docs/runbook.md#budgetexceeded
+
+      - alert: ConnectionsRejected
+        expr: sum(increase(devral_gate_rejections_total[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The gate refused connections in the last 5 minutes."
+          runbook_url: docs/runbook.md#connectionsrejected
+
+      - alert: ReplicaPoolEmpty
+        expr: devral_replica_pool_open == 0 and devral_replica_pool_warmed == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replica {{ $labels.instance }} is up and has no connection to the store."
+          runbook_url: docs/runbook.md#replicapoolempty
+
+      - alert: ReplicationLag
+        expr: max by (standby) (devral_store_replication_lag_bytes) > 64 * 1024 * 1024
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.standby }} is {{ $value | humanize1024 }}B behind the primary."
+          runbook_url: docs/runbook.md#replicationlag
+
+      - alert: StoreVolumeNearlyFull
+        expr: devral_store_volume_free_bytes / devral_store_volume_size_bytes < 0.1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The volume of {{ $labels.instance }} has {{ $value | humanizePercentage }} free."
+          runbook_url: docs/runbook.md#storevolumenearlyfull

@@ -43,7 +43,6 @@ impl Trace {
                 .delimiter(delimiter)
                 .has_headers(false)
                 .flexible(true)
-                .comment(Some(b'#'))
                 .trim(csv::Trim::All);
             let mut rows = builder.from_reader(text.as_bytes()).into_records();
             let columns = rows.by_ref().flatten().find_map(|row| header(&row))?;
@@ -171,6 +170,7 @@ mod tests {
         for (rows, cause) in [
             ("", "no stall"),
             ("1,2\n3,-1", "line 3, duration_s"),
+            ("1,2\n#N/A,2", "line 3, start_s"),
             ("1,NaN", "line 2, duration_s"),
             ("1", "line 2, duration_s"),
             ("1,2,5", "more fields"),

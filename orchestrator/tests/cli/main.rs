@@ -5,4 +5,5 @@ mod support;
 
 mod analysis;
 mod certs;
+mod monitoring;
 mod usage;

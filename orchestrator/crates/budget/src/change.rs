@@ -117,9 +117,14 @@ impl Budget {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} would need ", self.service)?;
+        let plural = if self.replicas == 1 { "" } else { "s" };
         match self.overlap {
-            0 => write!(f, "{} replicas", self.replicas)?,
-            overlap => write!(f, "({} replicas + {overlap} overlapping)", self.replicas)?,
+            0 => write!(f, "{} replica{plural}", self.replicas)?,
+            overlap => write!(
+                f,
+                "({} replica{plural} + {overlap} overlapping)",
+                self.replicas
+            )?,
         }
         if self.processes != 1 {
             write!(f, " x {} processes", self.processes)?;
@@ -137,11 +142,11 @@ impl fmt::Display for Refusal {
             Some(size) => write!(f, "The largest pool that fits is {size}")?,
             None => write!(f, "No pool is small enough")?,
         }
-        write!(
-            f,
-            "; with this pool, at most {} replicas fit",
-            self.most_replicas
-        )
+        match self.most_replicas {
+            0 => write!(f, "; with this pool, no replica fits"),
+            1 => write!(f, "; with this pool, one replica fits"),
+            most => write!(f, "; with this pool, at most {most} replicas fit"),
+        }
     }
 }
 

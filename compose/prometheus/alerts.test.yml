@@ -1,0 +1,144 @@
+# For `promtool test rules`. Each alert has a near miss for two minutes, and then its condition.
+rule_files: [alerts.yml]
+evaluation_interval: 2s
+
+tests:
+  - name: a takeover of ten seconds is no alert; a lasting gap is
+    interval: 10s
+    input_series:
+      - {series: 'devral_gate_has_primary', values: 1x10 0 1 0x12}
+    alert_rule_test:
+      - {alertname: NoPrimary, eval_time: 118s}
+      - alertname: NoPrimary
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No node takes writes. `devral status` says why."
+              runbook_url: docs/runbook.md#noprimary
+
+  - name: one node at two addresses is one primary
+    interval: 10s
+    input_series:
+      - {series: 'devral_store_role{node="store-1",role="primary",instance="a"}', values: 1x25}
+      - {series: 'devral_store_role{node="store-1",role="primary",instance="b"}', values: 1x25}
+      - {series: 'devral_store_role{node="store-2",role="primary"}', values: 0x12 1x12}
+    alert_rule_test:
+      - {alertname: TwoPrimaries, eval_time: 118s}
+      - alertname: TwoPrimaries
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "2 nodes claim to be the primary."
+              runbook_url: docs/runbook.md#twoprimaries
+
+  - name: two copies are enough
+    interval: 10s
+    input_series:
+      - {series: 'devral_store_copies{instance="store-1"}', values: 2x12 1x12}
+      - {series: 'devral_store_copies{instance="store-2"}', values: 0x25}
+    alert_rule_test:
+      - {alertname: WritesOnOneCopy, eval_time: 118s}
+      - alertname: WritesOnOneCopy
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Writes are acknowledged with one copy, so losing the primary's disk would lose them."
+              runbook_url: docs/runbook.md#writesononecopy
+
+  - name: four of five voters leave one spare, and three do not
+    interval: 10s
+    input_series:
+      - {series: 'devral_store_voters', values: 5x25}
+      - {series: 'devral_store_voters_reachable', values: 4x12 3x12}
+    alert_rule_test:
+      - {alertname: NoSpareVoter, eval_time: 118s}
+      - alertname: NoSpareVoter
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The store cannot lose another node and keep its majority."
+              runbook_url: docs/runbook.md#nosparevoter
+
+  - name: pools that just fill the limit fit
+    interval: 10s
+    input_series:
+      - {series: 'devral_gate_connection_limit', values: 16x25}
+      - {series: 'devral_replica_pool_size{instance="a"}', values: 8x25}
+      - {series: 'devral_replica_pool_size{instance="b"}', values: 8x12 9x12}
+    alert_rule_test:
+      - {alertname: BudgetExceeded, eval_time: 118s}
+      - alertname: BudgetExceeded
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Replicas x pool is 17, which is over the connection limit."
+              runbook_url: docs/runbook.md#budgetexceeded
+
+  - name: old rejections are past, and one new one is not
+    interval: 10s
+    input_series:
+      - {series: 'devral_gate_rejections_total', values: 7x12 8x12}
+    alert_rule_test:
+      - {alertname: ConnectionsRejected, eval_time: 118s}
+      - alertname: ConnectionsRejected
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The gate refused connections in the last 5 minutes."
+              runbook_url: docs/runbook.md#connectionsrejected
+
+  - name: an empty pool counts once the warm-up has ended
+    interval: 10s
+    input_series:
+      - {series: 'devral_replica_pool_open{instance="a"}', values: 0x25}
+      - {series: 'devral_replica_pool_warmed{instance="a"}', values: 0x12 1x12}
+    alert_rule_test:
+      - {alertname: ReplicaPoolEmpty, eval_time: 118s}
+      - alertname: ReplicaPoolEmpty
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: "Replica a is up and has no connection to the store."
+              runbook_url: docs/runbook.md#replicapoolempty
+
+  - name: lag counts above 64 MiB
+    interval: 10s
+    input_series:
+      - {series: 'devral_store_replication_lag_bytes{standby="store-2"}', values: 67108864x12 134217728x12}
+    alert_rule_test:
+      - {alertname: ReplicationLag, eval_time: 118s}
+      - alertname: ReplicationLag
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, standby: store-2}
+            exp_annotations:
+              summary: "store-2 is 128MiB behind the primary."
+              runbook_url: docs/runbook.md#replicationlag
+
+  - name: a volume is nearly full with under a tenth free
+    interval: 10s
+    input_series:
+      - {series: 'devral_store_volume_size_bytes{instance="store-1"}', values: 100x25}
+      - {series: 'devral_store_volume_free_bytes{instance="store-1"}', values: 10x12 9x12}
+    alert_rule_test:
+      - {alertname: StoreVolumeNearlyFull, eval_time: 118s}
+      - alertname: StoreVolumeNearlyFull
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: store-1}
+            exp_annotations:
+              summary: "The volume of store-1 has 9% free."
+              runbook_url: docs/runbook.md#storevolumenearlyfull
+
+  - name: a stack of which nothing answers has no primary
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="NoPrimary", alertstate="firing"})
+        eval_time: 1m
+        exp_samples: [{value: 1}]
