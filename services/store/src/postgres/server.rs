@@ -43,15 +43,16 @@ impl Server {
     /// Configures a standby with no upstream, and no slots from an earlier term.
     pub async fn prepare(&mut self) -> anyhow::Result<()> {
         self.conf.reset(&control_data().await?)?;
-        for leftover in ["postmaster.pid", "postgresql.auto.conf"] {
-            files::remove(format!("{PGDATA}/{leftover}")).await?;
-        }
+        files::remove(format!("{PGDATA}/postmaster.pid")).await?;
         files::remove(format!("{SOCKET_DIR}/.s.PGSQL.5432.lock")).await?;
         for slot in files::names(format!("{PGDATA}/pg_replslot"))? {
             files::remove(format!("{PGDATA}/pg_replslot/{slot}")).await?;
         }
-        std::fs::write(format!("{PGDATA}/standby.signal"), "")
-            .context("cannot write standby.signal")
+        for name in ["standby.signal", "postgresql.auto.conf"] {
+            std::fs::write(format!("{PGDATA}/{name}"), "")
+                .with_context(|| format!("cannot write {name}"))?;
+        }
+        Ok(())
     }
 
     /// Starts it, and returns once it takes queries. That takes as long as its recovery does.
