@@ -14,5 +14,6 @@ pub mod stack;
 pub mod status;
 pub mod store;
 pub mod suggest;
+pub mod swarm;
 pub mod tune;
 pub mod workload;

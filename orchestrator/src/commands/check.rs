@@ -1,10 +1,11 @@
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use devral_budget::{Budget, Verdict};
 
 use super::Global;
 use crate::check::Assessment;
 use crate::outcome::Outcome;
 use crate::output;
+use crate::swarm;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,6 +25,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    if let Some(stack) = swarm::Stack::find(global).await? {
+        ensure!(
+            !args.live,
+            "on Swarm, check always reads the running services and cannot count open connections; leave out --live"
+        );
+        return print(&Assessment::of(stack.budget().await?), global);
+    }
     let project = if args.live {
         Some(global.project().await?)
     } else {
@@ -37,9 +45,13 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
         Some(project) => Assessment::live(budget, project).await?,
         None => Assessment::of(budget),
     };
+    print(&assessment, global)
+}
+
+fn print(assessment: &Assessment, global: &Global) -> Result<Outcome> {
     match global.json {
         true => output::print_json(&assessment.to_json())?,
-        false => output::print(&assessment)?,
+        false => output::print(assessment)?,
     }
     Ok(Outcome::holds_if(assessment.verdict() == Verdict::Fits))
 }

@@ -7,6 +7,7 @@ use super::{Global, status};
 use crate::outcome::Outcome;
 use crate::output::Progress;
 use crate::store;
+use crate::swarm;
 
 /// Replace a standby's data with a new copy of the primary's
 #[derive(Debug, clap::Args)]
@@ -19,6 +20,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    if let Some(stack) = swarm::Stack::find(global).await? {
+        return status::print_store(
+            &stack.control(&["reinit", args.node.as_str()]).await?,
+            global,
+        );
+    }
     let project = global.project().await?;
     let _lock = project.lock().await?;
     let progress = Progress::stderr();

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Global, status};
 use crate::outcome::Outcome;
 use crate::store;
+use crate::swarm;
 
 /// Turn automatic takeover back on
 #[derive(Debug, clap::Args)]
@@ -14,6 +15,9 @@ Example:
 pub struct Args {}
 
 pub async fn run(_: Args, global: &Global) -> Result<Outcome> {
+    if let Some(stack) = swarm::Stack::find(global).await? {
+        return status::print_store(&stack.control(&["resume"]).await?, global);
+    }
     let project = global.project().await?;
     let _lock = project.lock().await?;
     status::print_store(&store::set_paused(&project, false).await?, global)

@@ -11,6 +11,7 @@ use crate::outcome::Outcome;
 use crate::output::{self, Progress};
 use crate::project::Project;
 use crate::scale::{self, Cpus, Memory, Report, Request};
+use crate::swarm;
 
 /// Add or remove replicas one at a time, within the connection budget
 #[derive(Debug, clap::Args)]
@@ -58,6 +59,18 @@ pub struct Options {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    if let Some(stack) = swarm::Stack::find(global).await? {
+        let request = request(args.service, Some(args.count), args.options);
+        let report = stack
+            .scale(
+                &request,
+                args.count,
+                &Progress::stderr(),
+                &Interrupt::listen()?,
+            )
+            .await?;
+        return print(&report, global);
+    }
     change(
         &global.project().await?,
         args.service,
@@ -75,29 +88,8 @@ pub async fn change(
     options: Options,
     global: &Global,
 ) -> Result<Outcome> {
-    let Options {
-        fit,
-        force,
-        dry_run,
-        stop_first,
-        pool,
-        cpus,
-        memory,
-        timeout,
-    } = options;
-    let request = Request {
-        service,
-        count,
-        pool,
-        cpus,
-        memory,
-        fit,
-        force,
-        stop_first,
-        dry_run,
-        timeout,
-    };
-    let _lock = if dry_run {
+    let request = request(service, count, options);
+    let _lock = if request.dry_run {
         None
     } else {
         Some(project.lock().await?)
@@ -109,9 +101,38 @@ pub async fn change(
         &Interrupt::listen()?,
     )
     .await?;
+    print(&report, global)
+}
+
+fn request(service: String, count: Option<u64>, options: Options) -> Request {
+    let Options {
+        fit,
+        force,
+        dry_run,
+        stop_first,
+        pool,
+        cpus,
+        memory,
+        timeout,
+    } = options;
+    Request {
+        service,
+        count,
+        pool,
+        cpus,
+        memory,
+        fit,
+        force,
+        stop_first,
+        dry_run,
+        timeout,
+    }
+}
+
+fn print(report: &Report, global: &Global) -> Result<Outcome> {
     match global.json {
-        true => output::print_json(&report)?,
-        false => output::print(describe(&report).join("\n"))?,
+        true => output::print_json(report)?,
+        false => output::print(describe(report).join("\n"))?,
     }
     for warning in &report.warnings {
         eprintln!("WARNING: {warning}");

@@ -10,8 +10,8 @@ use super::Global;
 use crate::interrupt::Interrupt;
 use crate::outcome::Outcome;
 use crate::output;
-use crate::project::Project;
 use crate::status::{self, Status};
+use crate::swarm;
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
@@ -30,15 +30,26 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    if let Some(stack) = swarm::Stack::find(global).await? {
+        return show(args, global, async || stack.status().await).await;
+    }
     let project = global.project().await?;
+    show(args, global, async || Status::of(&project).await).await
+}
+
+async fn show(
+    args: Args,
+    global: &Global,
+    look: impl AsyncFn() -> Result<Status>,
+) -> Result<Outcome> {
     if args.watch {
         let interrupt = Interrupt::listen()?;
         return tokio::select! {
             () = interrupt.wait() => Ok(Outcome::Holds),
-            ended = watch(&project, global) => ended,
+            ended = watch(look, global) => ended,
         };
     }
-    let status = Status::of(&project).await?;
+    let status = look().await?;
     match global.json {
         true => output::print_json(&status.json()?)?,
         false => output::print(status.text())?,
@@ -55,10 +66,10 @@ pub fn print_store(store: &ClusterStatus, global: &Global) -> Result<Outcome> {
     Ok(Outcome::Holds)
 }
 
-async fn watch(project: &Project, global: &Global) -> Result<Outcome> {
+async fn watch(look: impl AsyncFn() -> Result<Status>, global: &Global) -> Result<Outcome> {
     let mut last = String::new();
     loop {
-        let status = Status::of(project).await?;
+        let status = look().await?;
         let view = if global.json {
             status.json()?.to_string()
         } else {

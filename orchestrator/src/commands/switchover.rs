@@ -6,6 +6,7 @@ use devral_cluster::NodeName;
 use super::{Global, status};
 use crate::outcome::Outcome;
 use crate::store;
+use crate::swarm;
 
 /// Hand the primary's role to a standby, losing nothing
 #[derive(Debug, clap::Args)]
@@ -19,6 +20,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    if let Some(stack) = swarm::Stack::find(global).await? {
+        let command = ["switchover"]
+            .into_iter()
+            .chain(args.node.as_ref().map(NodeName::as_str));
+        return status::print_store(&stack.control(&command.collect::<Vec<_>>()).await?, global);
+    }
     let project = global.project().await?;
     let _lock = project.lock().await?;
     status::print_store(

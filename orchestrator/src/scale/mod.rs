@@ -22,6 +22,7 @@ use crate::interrupt::Interrupt;
 use crate::outcome::failure;
 use crate::output::Progress;
 use crate::project::Project;
+pub(crate) use decide::MOST_REPLICAS;
 pub use execute::Started;
 use keep::Kept;
 pub use plan::{Condition, Step};
@@ -240,7 +241,7 @@ async fn notes(project: &Project, request: &Request, survey: &Survey) -> Result<
     Ok(notes)
 }
 
-fn usage(budget: &Budget, service: &str) -> Vec<Usage> {
+pub(crate) fn usage(budget: &Budget, service: &str) -> Vec<Usage> {
     let used = budget
         .databases
         .iter()

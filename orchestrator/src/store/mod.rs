@@ -14,12 +14,12 @@ use devral_cluster::NodeName;
 use devral_cluster::api::ClusterStatus;
 use futures_util::future::join_all;
 
-use crate::engine::Container;
+use crate::engine::{Container, Engine};
 use crate::outcome::failure;
 use crate::project::Project;
 use crate::suggest;
 
-const MANAGER: &str = "devral-store";
+pub(crate) const MANAGER: &str = "devral-store";
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 /// The containers of the data nodes and the witness, stopped ones too.
@@ -194,15 +194,19 @@ async fn best_view(project: &Project) -> Result<(Container, ClusterStatus)> {
 }
 
 async fn view(project: &Project, container: Container) -> Result<(Container, ClusterStatus)> {
-    let output = project
-        .engine
-        .exec_within(&container, &[MANAGER, "status"], ANSWER_LIMIT)
+    let status = seen_from(&project.engine, &container).await?;
+    Ok((container, status))
+}
+
+/// The cluster as one gate or node sees it.
+pub async fn seen_from(engine: &Engine, container: &Container) -> Result<ClusterStatus> {
+    let output = engine
+        .exec_within(container, &[MANAGER, "status"], ANSWER_LIMIT)
         .await?;
     let json = output
         .checked()
         .with_context(|| format!("{container} gave no status"))?;
-    let status = serde_json::from_str(&json).with_context(|| {
+    serde_json::from_str(&json).with_context(|| {
         format!("cannot read the status from {container}; is its image of another version?")
-    })?;
-    Ok((container, status))
+    })
 }
