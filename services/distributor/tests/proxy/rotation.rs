@@ -1,0 +1,135 @@
+//! Which apps get requests, and how they come and go.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use devral_service::admin;
+use hyper::Method;
+
+use crate::app::{App, reserve_port};
+use crate::distributor::{Distributor, NO_CHECKS, ROUND_ROBIN, rest};
+use crate::{PATIENCE, until};
+
+async fn post(distributor: &Distributor, times: usize) {
+    for _ in 0..times {
+        assert_eq!(distributor.status("POST /").await, 200);
+    }
+}
+
+async fn until_ready(distributor: &Distributor, count: usize) {
+    let ready = async || distributor.metric("upstreams{state=\"ready\"}").await == count;
+    until("the checks have noticed", ready).await;
+}
+
+#[tokio::test]
+async fn round_robin_is_exact_under_concurrency() {
+    let apps = [(); 4].map(|()| App::start());
+    let distributor = Distributor::over(&apps.each_ref(), &[ROUND_ROBIN, NO_CHECKS]).await;
+    apps[0].release();
+    let mut requests = Vec::new();
+    for _ in 0..60 {
+        requests.push(distributor.begin("POST /slow", None).await);
+    }
+    let counts = || apps.each_ref().map(App::requests);
+    until("all arrive", async || counts().iter().sum::<usize>() == 60).await;
+    assert_eq!(counts(), [15; 4]);
+}
+
+#[tokio::test]
+async fn least_requests_avoids_a_busy_app() {
+    let apps = [App::start(), App::start()];
+    let distributor = Distributor::over(&apps.each_ref(), &[]).await;
+    let _slow = distributor.begin("GET /slow", None).await;
+    let counts = || apps.each_ref().map(App::requests);
+    until("it arrives", async || counts().contains(&1)).await;
+    post(&distributor, 6).await;
+    assert!(matches!(counts(), [1, 6] | [6, 1]), "{:?}", counts());
+}
+
+#[tokio::test]
+async fn slow_start_gets_no_request_before_it_listens_and_is_ready() {
+    let (old, port) = (App::start(), reserve_port());
+    let upstreams = [old.address, port.local_addr().unwrap()];
+    let distributor = Distributor::start(&upstreams, &[("DEVRAL_RETRIES", "0")]).await;
+    let awaited = distributor.command("await", upstreams[1]);
+    post(&distributor, 10).await;
+
+    let new = App::on(port);
+    new.state.unready.store(true, SeqCst);
+    post(&distributor, 10).await;
+    assert_eq!((new.requests(), awaited.is_finished()), (0, false));
+
+    new.state.unready.store(false, SeqCst);
+    awaited.await.unwrap();
+    post(&distributor, 10).await;
+    assert_eq!(new.requests(), 5);
+}
+
+#[tokio::test]
+async fn with_every_app_unready_it_says_so_and_keeps_trying_them() {
+    let app = App::start();
+    let distributor = Distributor::over(&[&app], &[]).await;
+    app.state.unready.store(true, SeqCst);
+    until_ready(&distributor, 0).await;
+    let readiness = admin::call(distributor.admin, Method::GET, "/readyz", PATIENCE).await;
+    let reason = readiness.unwrap_err().to_string();
+    assert!(
+        reason.starts_with("none of 1 replicas is ready"),
+        "{reason}"
+    );
+    post(&distributor, 2).await;
+    assert_eq!(
+        app.connections(),
+        2,
+        "an unready app may be about to close them"
+    );
+}
+
+#[tokio::test]
+async fn an_app_that_validates_its_host_is_ready_only_under_that_name() {
+    let app = App::start();
+    for (host, ready) in [("", 0), ("app.test", 1)] {
+        let distributor = Distributor::start(&[app.address], &[("DEVRAL_READY_HOST", host)]).await;
+        // No request is served before the first check has ended.
+        post(&distributor, 1).await;
+        assert_eq!(
+            distributor.metric("upstreams{state=\"ready\"}").await,
+            ready
+        );
+    }
+}
+
+#[tokio::test]
+async fn stop_under_load_a_drained_app_can_be_killed_with_no_error() {
+    let (mut leaving, staying) = (App::start(), App::start());
+    staying.release();
+    let distributor = Distributor::over(&[&leaving, &staying], &[ROUND_ROBIN]).await;
+    let first = distributor.begin("POST /slow", None).await;
+    let second = distributor.begin("POST /slow", None).await;
+    until("one arrives", async || leaving.requests() == 1).await;
+
+    let drained = distributor.command("drain", leaving.address);
+    until_ready(&distributor, 1).await;
+    post(&distributor, 10).await;
+    assert_eq!((leaving.requests(), drained.is_finished()), (1, false));
+
+    leaving.release();
+    drained.await.unwrap();
+    leaving.kill().await;
+    assert_eq!([first.await.unwrap(), second.await.unwrap()], [200; 2]);
+    post(&distributor, 10).await;
+    assert_eq!(distributor.metric("retries_total").await, 0);
+}
+
+#[tokio::test]
+async fn on_sigterm_it_finishes_its_requests_and_waits_for_no_idle_client() {
+    let app = App::start();
+    let mut distributor = Distributor::over(&[&app], &[]).await;
+    let idle = distributor.open("").await;
+    let slow = distributor.begin("POST /slow", None).await;
+    until("it arrives", async || app.requests() == 1).await;
+    distributor.terminate();
+    assert_eq!(rest(idle).await, "");
+    app.release();
+    assert_eq!(slow.await.unwrap(), 200);
+    assert!(distributor.process.wait().await.unwrap().success());
+}
