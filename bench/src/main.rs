@@ -1,0 +1,106 @@
+//! Measures devral and its peers with the same clients. `scripts/bench` builds the images first.
+
+mod cluster;
+mod failover;
+mod http;
+mod pgbench;
+mod report;
+mod stack;
+mod writer;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Parser, ValueEnum, value_parser};
+
+use report::Report;
+
+/// Measures devral against Patroni, HAProxy and nginx. The table goes to standard output.
+#[derive(Parser)]
+#[command(name = "scripts/bench", bin_name = "scripts/bench")]
+pub struct Options {
+    /// What to measure [default: everything]
+    sections: Vec<Section>,
+    /// Repetitions of each measurement
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..=100))]
+    runs: u16,
+    /// Kills of devral's primary
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=100))]
+    kills: u16,
+    /// The length of each run of wrk and of pgbench
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=600))]
+    seconds: u16,
+    /// Let the two Patroni clusters wait out their timers at the same time
+    #[arg(long)]
+    together: bool,
+    /// Also write every sample to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Section {
+    /// The distributor, HAProxy and nginx under wrk
+    Http,
+    /// pgbench through the gate, and through HAProxy to Patroni
+    Pgbench,
+    /// devral's outages, memory and time to ready
+    Takeover,
+    /// Patroni's outages and memory, at its fastest and at its defaults
+    Patroni,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<ExitCode> {
+    let options = Options::parse();
+    let report = Report::new()?;
+    let save = || match &options.json {
+        Some(path) => std::fs::write(path, report.json()?)
+            .with_context(|| format!("cannot write {}", path.display())),
+        None => Ok(()),
+    };
+    // A bad path should not cost a whole run.
+    save()?;
+    tokio::select! {
+        () = measure(&options, &report) => {}
+        () = devral_service::shutdown::signal() => report.failed("interrupted".into()),
+    }
+    print!("{}", report.table());
+    save()?;
+    Ok(u8::from(!report.is_whole()).into())
+}
+
+async fn measure(options: &Options, report: &Report) {
+    let wanted =
+        |section: &&Section| options.sections.is_empty() || options.sections.contains(section);
+    for section in Section::value_variants().iter().filter(wanted) {
+        let outcome = match section {
+            Section::Http => http::measure(options, report).await,
+            Section::Pgbench => pgbench::measure(options, report).await,
+            Section::Takeover => failover::devral(options, report).await,
+            Section::Patroni => failover::patroni(options, report).await,
+        };
+        if let Err(error) = outcome {
+            report.failed(format!("{section:?}: {error:#}"));
+        }
+    }
+}
+
+/// Tries until `attempt` succeeds, for three minutes at most.
+async fn eventually<T>(
+    what: &str,
+    attempt: impl AsyncFn() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let deadline = tokio::time::Instant::now() + Duration::from_secs(180);
+    let gave_up = || format!("gave up waiting for {what}");
+    loop {
+        let outcome = tokio::time::timeout_at(deadline + Duration::from_secs(10), attempt()).await;
+        match outcome.with_context(gave_up)? {
+            Err(_) if tokio::time::Instant::now() < deadline => {}
+            outcome => return outcome.with_context(gave_up),
+        }
+        tokio::time::sleep(Duration::from_millis(700)).await;
+    }
+}

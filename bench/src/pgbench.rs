@@ -1,0 +1,53 @@
+//! Steady throughput through the gate, and through HAProxy to Patroni with quorum commit.
+
+use anyhow::Context;
+
+use crate::cluster::{Cluster, Make};
+use crate::report::{Report, Unit};
+use crate::stack::docker;
+use crate::{Options, eventually};
+
+const SCRIPTS: [(&str, &str); 2] = [("read-write", "tpcb-like"), ("select-only", "select-only")];
+
+pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
+    let prepare = async |make| {
+        let cluster = Cluster::up(make, false).await?;
+        let fill = async || {
+            pgbench(
+                &cluster,
+                &["--initialize", "--scale=8", "--init-steps=dtGvp"],
+            )
+            .await
+        };
+        eventually("pgbench's tables", fill).await?;
+        anyhow::Ok(cluster)
+    };
+    let (ours, theirs) = tokio::join!(prepare(Make::Devral), prepare(Make::PatroniFastest));
+    let mut clusters = [ours?, theirs?];
+    let time = format!("--time={}", options.seconds);
+    for _ in 0..options.runs {
+        for (name, script) in SCRIPTS {
+            for cluster in &clusters {
+                let load = ["--client=8", "--protocol=prepared", "--no-vacuum", &time];
+                let output = pgbench(cluster, &[&load[..], &["-b", script]].concat()).await?;
+                let rate = tps(&output).with_context(|| format!("pgbench printed {output}"))?;
+                let measure = format!("pgbench, {name}");
+                report.add(&measure, Unit::PerSecond, cluster.make.name(), rate);
+            }
+        }
+        // Neither always runs in the other's wake.
+        clusters.reverse();
+    }
+    Ok(())
+}
+
+async fn pgbench(cluster: &Cluster, arguments: &[&str]) -> anyhow::Result<String> {
+    let (network, url) = (cluster.stack.network(), cluster.url(cluster.front(), 5432));
+    let run = ["run", "--rm", "--network", &network, "devral-bench-peers"];
+    docker(&[&run[..], &["pgbench"], arguments, &[&url]].concat()).await
+}
+
+fn tps(output: &str) -> Option<f64> {
+    let (_, rest) = output.split_once("\ntps = ")?;
+    rest.split(' ').next()?.parse().ok()
+}

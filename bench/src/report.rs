@@ -1,0 +1,223 @@
+//! The samples, and their medians, spread and ratios.
+
+use std::cell::RefCell;
+use std::time::SystemTime;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unit {
+    Seconds,
+    Milliseconds,
+    Megabytes,
+    Count,
+    PerSecond,
+    PerCpuSecond,
+}
+
+impl Unit {
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Seconds => " (s)",
+            Self::Milliseconds => " (ms)",
+            Self::Megabytes => " (MB)",
+            Self::Count => "",
+            Self::PerSecond => " (a second)",
+            Self::PerCpuSecond => " (requests a CPU-second)",
+        }
+    }
+
+    /// How many times better `ours` is. Counts of failures have no ratio.
+    fn advantage(self, ours: f64, theirs: f64) -> Option<f64> {
+        match self {
+            Self::Count => None,
+            Self::PerSecond | Self::PerCpuSecond => Some(ours / theirs),
+            _ => Some(theirs / ours),
+        }
+    }
+}
+
+struct Measure {
+    name: String,
+    unit: Unit,
+    series: Vec<Series>,
+}
+
+struct Series {
+    subject: &'static str,
+    /// In rising order, and never empty.
+    samples: Vec<f64>,
+}
+
+impl Series {
+    fn is_ours(&self) -> bool {
+        self.subject.starts_with("devral")
+    }
+
+    fn median(&self) -> f64 {
+        let count = self.samples.len();
+        (self.samples[(count - 1) / 2] + self.samples[count / 2]) / 2.0
+    }
+}
+
+impl Measure {
+    /// For one of devral's series, its advantage over each peer.
+    fn ratios(&self, series: &Series) -> Vec<(&'static str, f64)> {
+        let peers = self
+            .series
+            .iter()
+            .filter(|peer| series.is_ours() && !peer.is_ours());
+        let ratio = |peer: &Series| self.unit.advantage(series.median(), peer.median());
+        peers
+            .filter_map(|peer| Some((peer.subject, ratio(peer)?)))
+            .collect()
+    }
+}
+
+pub struct Report {
+    machine: Value,
+    measures: RefCell<Vec<Measure>>,
+    errors: RefCell<Vec<String>>,
+}
+
+impl Report {
+    pub fn new() -> anyhow::Result<Self> {
+        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+        let cpus = read("/proc/cpuinfo");
+        let model = cpus.lines().find(|line| line.starts_with("model name"));
+        Ok(Self {
+            machine: json!({
+                "cpu": model.and_then(|line| line.split_once(": ")).map(|(_, name)| name),
+                "cores": std::thread::available_parallelism()?,
+                "kernel": read("/proc/sys/kernel/osrelease").trim(),
+                "load_at_start": read("/proc/loadavg").split(' ').next(),
+                "started": humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            }),
+            measures: RefCell::default(),
+            errors: RefCell::default(),
+        })
+    }
+
+    pub fn add(&self, name: &str, unit: Unit, subject: &'static str, sample: f64) {
+        eprintln!("{name}{}: {subject}: {}", unit.suffix(), figure(sample));
+        let mut measures = self.measures.borrow_mut();
+        let new = Measure {
+            name: name.to_owned(),
+            unit,
+            series: Vec::new(),
+        };
+        let measure = entry(&mut measures, |measure| measure.name == name, new);
+        let samples = Vec::new();
+        let is_subject = |series: &Series| series.subject == subject;
+        let series = entry(&mut measure.series, is_subject, Series { subject, samples });
+        series.samples.push(sample);
+        series.samples.sort_by(f64::total_cmp);
+    }
+
+    pub fn failed(&self, error: String) {
+        eprintln!("{error}");
+        self.errors.borrow_mut().push(error);
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.errors.borrow().is_empty()
+    }
+
+    /// In Markdown.
+    pub fn table(&self) -> String {
+        let mut table =
+            "| Measure | Subject | Median | Least to most | Runs | Times better than |\n\
+                         |---|---|---|---|---|---|\n"
+                .to_owned();
+        for measure in self.measures.borrow().iter() {
+            let mut name = format!("{}{}", measure.name, measure.unit.suffix());
+            for series @ Series { subject, samples } in &measure.series {
+                let (name, median) = (std::mem::take(&mut name), figure(series.median()));
+                let runs = samples.len();
+                let spread = match samples[..] {
+                    [least, .., most] => format!("{} to {}", figure(least), figure(most)),
+                    _ => String::new(),
+                };
+                let ratios = measure.ratios(series).into_iter();
+                let ratios = ratios.map(|(peer, ratio)| format!("{peer}: {}", figure(ratio)));
+                let ratios = ratios.collect::<Vec<_>>().join("; ");
+                table +=
+                    &format!("| {name} | {subject} | {median} | {spread} | {runs} | {ratios} |\n");
+            }
+        }
+        let errors = self.errors.borrow();
+        table
+            + &String::from_iter(
+                errors
+                    .iter()
+                    .map(|error| format!("\nIncomplete. {error}\n")),
+            )
+    }
+
+    pub fn json(&self) -> anyhow::Result<String> {
+        let measures = self.measures.borrow();
+        let results = measures.iter().flat_map(|measure| {
+            measure.series.iter().map(move |series| {
+                json!({
+                    "measure": measure.name,
+                    "unit": measure.unit,
+                    "subject": series.subject,
+                    "median": series.median(),
+                    "samples": series.samples,
+                    "times_better_than": Value::from_iter(measure.ratios(series)),
+                })
+            })
+        });
+        Ok(serde_json::to_string_pretty(&json!({
+            "version": 1,
+            "machine": self.machine,
+            "results": Value::from_iter(results),
+            "errors": *self.errors.borrow(),
+        }))?)
+    }
+}
+
+fn entry<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: T) -> &mut T {
+    match items.iter().position(is_it) {
+        Some(index) => &mut items[index],
+        None => items.push_mut(new),
+    }
+}
+
+/// To three significant digits, or as a whole number.
+fn figure(value: f64) -> String {
+    let decimals = match value {
+        _ if value.fract() == 0.0 => 0,
+        ..10.0 => 2,
+        ..100.0 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ratio_is_under_one_when_devral_is_behind_whichever_way_is_better() {
+        let report = Report::new().unwrap();
+        for sample in [9.0, 1.0, 5.0, 3.0] {
+            report.add("Outage", Unit::Seconds, "devral", sample);
+        }
+        report.add("Outage", Unit::Seconds, "peer", 2.0);
+        report.add("Rate", Unit::PerSecond, "devral", 100.0);
+        report.add("Rate", Unit::PerSecond, "peer", 400.0);
+        let table = report.table();
+        assert!(
+            table.contains("| devral | 4 | 1 to 9 | 4 | peer: 0.50 |"),
+            "{table}"
+        );
+        assert!(
+            table.contains("| devral | 100 |  | 1 | peer: 0.25 |"),
+            "{table}"
+        );
+    }
+}
