@@ -1,4 +1,4 @@
-//! Packs stack/ into the archive that the binary carries.
+//! Packs stack/ and drills/ into the archives that the binary carries.
 //!
 //! stack/ holds links into the repository, which `cargo package` turns into copies. Cargo leaves
 //! out any folder with a Cargo.toml, so each manifest is linked as `Cargo.toml.in`.
@@ -10,12 +10,15 @@ use std::path::{Path, PathBuf};
 type Archive = tar::Builder<Vec<u8>>;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=stack");
-    let mut archive = tar::Builder::new(Vec::new());
-    archive.mode(tar::HeaderMode::Deterministic);
-    pack(&mut archive, Path::new("stack"), Path::new(""))?;
-    let target = PathBuf::from(std::env::var("OUT_DIR")?).join("stack.tar");
-    Ok(fs::write(target, archive.into_inner()?)?)
+    for folder in ["stack", "drills"] {
+        println!("cargo::rerun-if-changed={folder}");
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.mode(tar::HeaderMode::Deterministic);
+        pack(&mut archive, Path::new(folder), Path::new(""))?;
+        let target = PathBuf::from(std::env::var("OUT_DIR")?).join(format!("{folder}.tar"));
+        fs::write(target, archive.into_inner()?)?;
+    }
+    Ok(())
 }
 
 fn pack(archive: &mut Archive, source: &Path, name: &Path) -> Result<(), Box<dyn Error>> {

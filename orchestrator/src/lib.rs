@@ -3,7 +3,9 @@
 pub mod check;
 pub mod commands;
 pub mod compose;
+pub mod drill;
 pub mod engine;
+pub mod faults;
 pub mod interrupt;
 pub mod lock;
 pub mod outcome;

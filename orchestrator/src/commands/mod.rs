@@ -4,7 +4,10 @@ mod backup;
 mod certs;
 mod check;
 mod completions;
+mod drill;
 mod fence;
+mod heal;
+mod partition;
 mod pause;
 mod recover;
 mod reinit;
@@ -66,6 +69,9 @@ enum Command {
     Restore(restore::Args),
     Certs(certs::Args),
     Check(check::Args),
+    Partition(partition::Args),
+    Heal(heal::Args),
+    Drill(drill::Args),
     Tune(tune::Args),
     Verify(verify::Args),
     Completions(completions::Args),
@@ -87,6 +93,9 @@ async fn run(command: Command, global: &Global) -> Result<Outcome> {
         Command::Restore(args) => restore::run(args, global).await,
         Command::Certs(args) => certs::run(args, global).await,
         Command::Check(args) => check::run(args, global).await,
+        Command::Partition(args) => partition::run(args, global).await,
+        Command::Heal(args) => heal::run(args, global).await,
+        Command::Drill(args) => drill::run(args, global).await,
         Command::Tune(args) => tune::run(args, global).await,
         Command::Verify(args) => verify::run(args, global).await,
         Command::Completions(args) => completions::run(args, global).await,

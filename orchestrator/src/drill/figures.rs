@@ -1,0 +1,128 @@
+//! The figures that a drill's table can take from the recorded run.
+
+use std::time::Duration;
+
+use devral_history::{Action, FindingKind, Run, Tally, Trace, check};
+
+use super::file::Values;
+
+const FINDINGS: [(&str, FindingKind); 5] = [
+    ("lost", FindingKind::LostWrites),
+    ("vanished", FindingKind::VanishedReads),
+    ("duplicates", FindingKind::Duplicates),
+    ("lent_twice", FindingKind::LentTwice),
+    ("two_primaries", FindingKind::TwoPrimaries),
+];
+
+pub fn names(workloads: &[String]) -> Vec<String> {
+    let trace = |name: &String| Trace {
+        name: name.clone(),
+        ..Trace::default()
+    };
+    let empty = Run {
+        workloads: workloads.iter().map(trace).collect(),
+        ..Run::default()
+    };
+    let findings = FINDINGS.map(|(name, _)| name.to_owned());
+    of(&empty).into_keys().chain(findings).collect()
+}
+
+/// Counts cover every workload. Times are the first workload's, and each has its own as `name.figure`.
+pub fn of(run: &Run) -> Values {
+    let analysis = check(run);
+    let mut figures = Values::from([("takeovers".into(), run.takeovers.len().to_string())]);
+    for (name, kind) in FINDINGS {
+        // What the checker had no means to look for is not a zero.
+        if analysis.examined.contains(&kind) {
+            figures.insert(name.to_owned(), analysis.count(kind).to_string());
+        }
+    }
+    let milliseconds = |time: Duration| format!("{:.0}", time.as_secs_f64() * 1e3);
+    for (trace, summary) in run.workloads.iter().zip(&analysis.workloads).rev() {
+        let times = [
+            ("per_second", format!("{:.0}", summary.per_second)),
+            ("p50_ms", format!("{:.1}", summary.p50.as_secs_f64() * 1e3)),
+            ("p99_ms", format!("{:.1}", summary.p99.as_secs_f64() * 1e3)),
+            ("longest_outage_ms", milliseconds(summary.longest_outage)),
+            ("median_outage_ms", milliseconds(median_outage(run, trace))),
+        ];
+        for (name, figure) in times.into_iter().chain(counts(summary.tally)) {
+            figures.insert(format!("{}.{name}", trace.name), figure.clone());
+            figures.insert(name.to_owned(), figure);
+        }
+    }
+    if !run.workloads.is_empty() {
+        figures.extend(counts(analysis.tally).map(|(name, count)| (name.to_owned(), count)));
+    }
+    figures
+}
+
+fn counts(tally: Tally) -> [(&'static str, String); 4] {
+    [
+        ("acknowledged", tally.acknowledged),
+        ("errors", tally.errors()),
+        ("failed", tally.failed),
+        ("unknown", tally.unknown),
+    ]
+    .map(|(name, count)| (name, count.to_string()))
+}
+
+/// After each fault, the longest gap between acknowledged writes that ends before the next fault.
+/// Of an even number of them, the higher of the middle two.
+fn median_outage(run: &Run, trace: &Trace) -> Duration {
+    let mut faults: Vec<_> = run.faults.iter().map(|fault| fault.start).collect();
+    faults.sort();
+    faults.dedup();
+    let mut writes: Vec<_> = (trace.operations.iter())
+        .filter(|op| op.acknowledged() && !matches!(op.action, Action::Read { .. }))
+        .map(|op| op.end)
+        .collect();
+    writes.sort();
+    let mut longest = vec![Duration::ZERO; faults.len() + 1];
+    for pair in writes.windows(2) {
+        let gap = &mut longest[faults.partition_point(|start| *start < pair[1])];
+        *gap = (*gap).max(pair[1].since(pair[0]));
+    }
+    let gaps = &mut longest[1..];
+    gaps.sort();
+    gaps.get(gaps.len() / 2).copied().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use devral_history::{Fault, Moment, Operation, Outcome};
+
+    use super::*;
+
+    #[test]
+    fn the_median_outage_takes_one_gap_from_each_fault() {
+        let at = |ms| Moment::from(Duration::from_millis(ms));
+        let write = |ms| Operation {
+            scheduled: at(ms),
+            start: at(ms),
+            end: at(ms),
+            action: Action::Request,
+            outcome: Outcome::Acknowledged,
+            error: None,
+        };
+        let fault = |ms| Fault {
+            description: String::new(),
+            start: at(ms),
+            end: None,
+        };
+        let trace = Trace {
+            name: "w".into(),
+            operations: [0, 5000, 5100, 5110, 5410, 5420, 6320].map(write).into(),
+            read_back: None,
+        };
+        let run = Run {
+            workloads: vec![trace],
+            faults: [5001, 5111, 5421].map(fault).into(),
+            ..Run::default()
+        };
+        let figures = of(&run);
+        assert_eq!(figures["median_outage_ms"], "300");
+        assert_eq!(figures["w.longest_outage_ms"], "5000");
+        assert!(!figures.contains_key("two_primaries"));
+    }
+}

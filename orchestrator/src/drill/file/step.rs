@@ -1,0 +1,325 @@
+//! The vocabulary of steps. A step is a table with exactly one verb among its keys.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::matcher::Matcher;
+use super::text::{Late, Text, Texts, Time};
+use crate::faults::{Percent, Signal};
+
+/// Services, containers, roles or saved names.
+pub type Targets = Texts;
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub line: usize,
+    /// The verb and its subject, for progress and errors.
+    pub title: String,
+    pub body: Body,
+    /// The services and roles that it names, to check against the stack.
+    pub targets: Vec<String>,
+    pub demands: Demands,
+    pub matcher: Matcher,
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    Fault(Fault),
+    Command(Command),
+    Reading(Reading),
+    Control(Control),
+    Repeat(Late<u32>, Vec<Step>),
+    Each(Texts, Vec<Step>),
+    Together(Vec<Vec<Step>>),
+    /// Runs branches drawn at random, one after another, for this long.
+    Shuffle(Time, Vec<Vec<Step>>),
+}
+
+impl Step {
+    pub fn children(&self) -> Vec<&Step> {
+        match &self.body {
+            Body::Repeat(_, steps) | Body::Each(_, steps) => steps.iter().collect(),
+            Body::Together(branches) | Body::Shuffle(_, branches) => {
+                branches.iter().flatten().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether it can break a stack or change its data.
+    pub fn is_destructive(&self) -> bool {
+        use Reading::{Exec, Sql};
+        matches!(
+            self.body,
+            Body::Fault(_) | Body::Command(_) | Body::Reading(Exec { .. } | Sql(_))
+        )
+    }
+}
+
+/// The keys that go with any verb.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Demands {
+    #[serde(rename = "as")]
+    pub save: Option<String>,
+    /// Saves how long the step took, in milliseconds.
+    pub timed: Option<String>,
+    pub within: Option<Time>,
+    pub throughout: Option<Time>,
+    #[serde(default)]
+    pub outcome: Outcome,
+}
+
+impl Demands {
+    pub const KEYS: [&str; 5] = ["as", "timed", "within", "throughout", "outcome"];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    #[default]
+    Success,
+    Error,
+    Either,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Fault {
+    Partition {
+        partition: Vec<Targets>,
+    },
+    Isolate {
+        isolate: Targets,
+    },
+    Cut {
+        cut: Targets,
+        from: Targets,
+        #[serde(default)]
+        one_way: bool,
+        #[serde(default)]
+        ports: Vec<u16>,
+    },
+    Loss {
+        loss: Targets,
+        percent: Late<Percent>,
+        from: Option<Targets>,
+    },
+    Throttle {
+        throttle: Targets,
+        kbit: Late<std::num::NonZeroU32>,
+    },
+    Heal {
+        heal: Healing,
+    },
+    Kill {
+        kill: Targets,
+    },
+    Stop {
+        stop: Targets,
+    },
+    Start {
+        start: Targets,
+    },
+    Restart {
+        restart: Targets,
+    },
+    Freeze {
+        freeze: Targets,
+        #[serde(rename = "for")]
+        time: Option<Time>,
+    },
+    Thaw {
+        thaw: Targets,
+    },
+    Signal {
+        signal: Late<Signal>,
+        on: Targets,
+        process: Text,
+    },
+    Wipe {
+        wipe: Targets,
+    },
+    Fill {
+        fill: Targets,
+        #[serde(default)]
+        leave_mb: u32,
+    },
+    Free {
+        free: Targets,
+    },
+    Readdress {
+        readdress: Targets,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Healing {
+    Network,
+    All,
+}
+
+/// Runs the orchestrator itself against the drill's project.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Command {
+    Scale {
+        scale: Text,
+        to: Late<u32>,
+        #[serde(default)]
+        flags: Vec<Text>,
+    },
+    Roll {
+        roll: Text,
+        #[serde(default)]
+        flags: Vec<Text>,
+    },
+    /// To one node, or to "any".
+    Switchover { switchover: Targets },
+    Devral {
+        devral: Vec<Text>,
+        interrupt: Option<Interrupt>,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Interrupt {
+    pub signal: Late<Signal>,
+    /// Counted from when the command prints `on_output`, or else from its start.
+    pub after: Option<Time>,
+    pub on_output: Option<Text>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Reading {
+    /// `wait` is `check` with a deadline.
+    Wait {
+        wait: Fact,
+        of: Option<Targets>,
+    },
+    Check {
+        check: Fact,
+        of: Option<Targets>,
+    },
+    Metric(Metric),
+    Sql(Sql),
+    Http(Http),
+    /// A string goes to `sh -c`, and a list is the arguments.
+    Exec {
+        exec: Texts,
+        on: Targets,
+        timeout: Option<Time>,
+    },
+    Value {
+        value: Text,
+    },
+    /// A container of a target, or an item of a list, drawn at random.
+    Pick {
+        pick: Texts,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fact {
+    Healthy,
+    Primary,
+    NoPrimary,
+    Term,
+    Role,
+    Writers,
+    WriterCount,
+    Writes,
+    State,
+    Running,
+    Address,
+    Logs,
+}
+
+impl Fact {
+    pub fn needs_target(self) -> bool {
+        use Fact::*;
+        matches!(self, Role | State | Running | Address | Logs)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metric {
+    pub metric: Text,
+    pub of: Targets,
+    #[serde(default)]
+    pub labels: BTreeMap<String, Text>,
+    #[serde(default)]
+    pub combine: Combine,
+    pub unit: Option<Unit>,
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Combine {
+    #[default]
+    Sum,
+    Max,
+    /// "count x mean"
+    Each,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub enum Unit {
+    #[serde(rename = "MB")]
+    Megabytes,
+    #[serde(rename = "ms")]
+    Milliseconds,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sql {
+    pub sql: Text,
+    pub on: Option<Targets>,
+    pub database: Option<Text>,
+    /// In place of `on`, for any PostgreSQL. Its host may be a service of the project.
+    pub url: Option<Text>,
+    /// Steps that give the same name share one connection.
+    pub session: Option<String>,
+    pub timeout: Option<Time>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    /// "METHOD /path", or a path alone.
+    pub http: Text,
+    pub on: Option<Targets>,
+    pub port: Option<u16>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Text>,
+    pub body: Option<Text>,
+    /// A JSON pointer into the answer, to yield in place of the status code.
+    pub field: Option<String>,
+    pub timeout: Option<Time>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Control {
+    /// Names the primary, then the standbys.
+    Name {
+        name: Vec<String>,
+    },
+    Sleep {
+        sleep: Time,
+    },
+    Load {
+        load: String,
+    },
+    Unload {
+        unload: String,
+    },
+}

@@ -1,0 +1,19 @@
+//! Drills: a stack, a workload, faults, and a verdict.
+//!
+//! A [`campaign`] gives each case of each [`file`] a throwaway project from [`stage`], and an
+//! attempt runs its steps there.
+
+mod attempt;
+pub mod campaign;
+pub mod catalog;
+mod figures;
+pub mod file;
+mod loads;
+mod lookout;
+mod metrics;
+pub mod plan;
+mod relay;
+mod session;
+pub mod stage;
+mod steps;
+pub mod table;

@@ -1,0 +1,174 @@
+//! All that the steps of one case share.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+use devral_history::Recorder;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use tokio::sync::OnceCell;
+
+use super::file::{Case, Targets, Text, Values};
+use super::loads::Loads;
+use super::lookout::Lookout;
+use super::steps::OpenFaults;
+use crate::engine::Container;
+use crate::faults::{Faults, targets};
+use crate::lock::ProjectLock;
+use crate::output::Progress;
+use crate::project::Project;
+
+pub struct Session<'a> {
+    pub case: &'a Case,
+    pub project: &'a Project,
+    pub faults: &'a Faults,
+    pub lookout: Lookout,
+    pub recorder: Recorder,
+    pub progress: &'a Progress,
+    /// Names the run in progress lines.
+    pub label: &'a str,
+    pub values: RefCell<Values>,
+    pub random: RefCell<StdRng>,
+    pub loads: Loads,
+    pub open_faults: OpenFaults,
+    pub connections: RefCell<HashMap<String, Rc<tokio_postgres::Client>>>,
+    /// Held on a project that the drill did not create.
+    pub lock: RefCell<Option<ProjectLock>>,
+    superuser_password: OnceCell<String>,
+    app_password: OnceCell<String>,
+}
+
+pub struct Setting<'a> {
+    pub case: &'a Case,
+    pub label: &'a str,
+    pub seed: u64,
+    pub progress: &'a Progress,
+}
+
+impl<'a> Session<'a> {
+    pub async fn open(
+        setting: &Setting<'a>,
+        project: &'a Project,
+        faults: &'a Faults,
+        folder: &Path,
+    ) -> Result<Session<'a>> {
+        let values = [
+            ("seed", setting.seed.to_string()),
+            ("project", project.name.clone()),
+            ("folder", folder.display().to_string()),
+        ];
+        Ok(Session {
+            case: setting.case,
+            project,
+            faults,
+            lookout: Lookout::start(project).await?,
+            recorder: Recorder::start(setting.label),
+            progress: setting.progress,
+            label: setting.label,
+            values: RefCell::new(values.map(|(name, value)| (name.to_owned(), value)).into()),
+            random: RefCell::new(StdRng::seed_from_u64(setting.seed)),
+            loads: Loads::default(),
+            open_faults: OpenFaults::default(),
+            connections: RefCell::default(),
+            lock: RefCell::default(),
+            superuser_password: OnceCell::new(),
+            app_password: OnceCell::new(),
+        })
+    }
+
+    pub fn values(&self) -> Values {
+        self.values.borrow().clone()
+    }
+
+    pub fn save(&self, name: &str, value: String) {
+        self.values.borrow_mut().insert(name.to_owned(), value);
+    }
+
+    pub fn text(&self, text: &Text) -> Result<String> {
+        text.resolve(&self.values.borrow())
+    }
+
+    pub fn time(&self, time: &super::file::Time) -> Result<std::time::Duration> {
+        Ok(time.resolve(&self.values.borrow())?.into())
+    }
+
+    /// Each container once, with the shortest word for it.
+    pub async fn named(&self, wanted: &Targets) -> Result<Vec<(String, Container)>> {
+        let values = self.values();
+        let all = self.project.containers().await?;
+        let texts = wanted.resolve(&values)?;
+        let words: Vec<&str> = (texts.iter().flat_map(|text| text.split(',')).map(str::trim))
+            .map(|word| values.get(word).map_or(word, String::as_str))
+            .flat_map(|text| text.split(',').map(str::trim))
+            .collect();
+        let is_role = |word: &&str| targets::needs_status(word, &all);
+        let status = match words.iter().any(is_role) {
+            true => Some(self.lookout.cluster().await?),
+            false => None,
+        };
+        let mut found: Vec<(String, Container)> = Vec::new();
+        for word in words {
+            for container in targets::select(word, &all, status.as_ref())? {
+                if found.iter().all(|(_, other)| other.id != container.id) {
+                    found.push((targets::name_of(&container, &all), container));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub async fn containers(&self, wanted: &Targets) -> Result<Vec<Container>> {
+        let named = self.named(wanted).await?;
+        Ok(named.into_iter().map(|(_, container)| container).collect())
+    }
+
+    /// The first container of a target, or of a part of devral's stack when there is no target.
+    pub async fn one(&self, wanted: Option<&Targets>, part: &str) -> Result<(String, Container)> {
+        let found = match wanted {
+            Some(wanted) => {
+                let named = self.named(wanted).await?;
+                named.into_iter().min_by_key(|(_, c)| !c.is_running())
+            }
+            None => (self.project.parts(&[part]).await?.pop()).map(|c| (c.service.clone(), c)),
+        };
+        found.with_context(|| format!("the project has no {part}; name a service with `on`"))
+    }
+
+    pub async fn superuser_password(&self) -> Result<&str> {
+        let read = || self.secret("/run/devral/store/superuser-password");
+        Ok(self.superuser_password.get_or_try_init(read).await?)
+    }
+
+    pub async fn app_password(&self) -> Result<&str> {
+        let read = || self.secret("/run/devral/app/password");
+        Ok(self.app_password.get_or_try_init(read).await?)
+    }
+
+    async fn secret(&self, path: &str) -> Result<String> {
+        let nodes = self.project.parts(&["store"]).await?;
+        let Some(node) = nodes.iter().find(|node| node.is_running()) else {
+            bail!("no store node is running to read {path} from");
+        };
+        let output = self.project.engine.exec(node, &["cat", path]).await?;
+        Ok(output.checked()?.trim_end_matches(['\r', '\n']).to_owned())
+    }
+
+    /// A URL whose host is a service of the project, made to work from the host.
+    pub async fn reachable_url(&self, text: &str) -> Result<String> {
+        let Ok(mut url) = url::Url::parse(text) else {
+            return Ok(text.to_owned());
+        };
+        let host = url.host_str().unwrap_or_default().to_owned();
+        if !self.project.service(&host).await?.is_empty() {
+            let port = url.port().unwrap_or(devral_cluster::api::POSTGRES_PORT);
+            let address = self.lookout.relay.address(&host, port)?;
+            url.set_host(Some(&address.ip().to_string()))?;
+            let moved = url.set_port(Some(address.port()));
+            moved.ok().context("this kind of URL takes no port")?;
+        }
+        Ok(url.into())
+    }
+}

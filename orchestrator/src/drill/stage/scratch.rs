@@ -1,0 +1,134 @@
+//! The folder that holds one command's throwaway projects, and so finds them after a SIGKILL.
+//!
+//! Its owner holds a lock on a file in it. A folder whose lock is free has been abandoned.
+
+use std::cell::Cell;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+
+use crate::compose::{Compose, Config};
+use crate::engine::Engine;
+use crate::faults::Toolbox;
+use crate::project::Project;
+
+const PREFIX: &str = "devral-drill-";
+const LOCK: &str = "owner.lock";
+const MODEL: &str = "compose.json";
+
+pub struct Scratch {
+    folder: PathBuf,
+    name: String,
+    projects: Cell<u32>,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn new() -> Result<Scratch> {
+        let name = format!("{PREFIX}{:06x}", rand::random::<u32>() >> 8);
+        let folder = std::env::temp_dir().join(&name);
+        let create = || {
+            fs::create_dir(&folder)?;
+            // A resolved model can hold passwords.
+            fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+            let lock = tempfile::NamedTempFile::new_in(&folder)?;
+            lock.as_file().lock()?;
+            anyhow::Ok(lock.persist(folder.join(LOCK))?)
+        };
+        let lock = create().with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(Scratch {
+            folder,
+            name,
+            projects: Cell::new(0),
+            _lock: lock,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    /// A new folder, whose name is free to use as a project's.
+    pub fn subfolder(&self) -> Result<PathBuf> {
+        self.projects.set(self.projects.get() + 1);
+        let folder = (self.folder).join(format!("{}-{}", self.name, self.projects.get()));
+        fs::create_dir(&folder)?;
+        Ok(folder)
+    }
+
+    /// Leaves the projects to the user: no later command takes them for abandoned.
+    pub fn keep(&self) -> Result<()> {
+        Ok(fs::remove_file(self.folder.join(LOCK))?)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // A project that was kept, or could not be removed, still needs its files.
+        if projects_in(&self.folder).is_empty() {
+            drop(fs::remove_dir_all(&self.folder));
+        }
+    }
+}
+
+/// The project of `model`, in a folder from [`Scratch::subfolder`]. It has no containers yet.
+pub fn create(engine: &Engine, folder: &Path, model: &Config) -> Result<Project> {
+    fs::write(folder.join(MODEL), serde_json::to_vec_pretty(&model.0)?)?;
+    Ok(project_in(engine, folder))
+}
+
+fn project_in(engine: &Engine, folder: &Path) -> Project {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    Project {
+        name: name.to_string(),
+        engine: engine.clone(),
+        compose: Compose {
+            name: Some(name.to_string()),
+            files: vec![folder.join(MODEL)],
+            folder: Some(folder.to_owned()),
+            ..Compose::default()
+        },
+    }
+}
+
+/// Removes a project from [`create`], with its helpers, networks, volumes and untagged images.
+pub async fn destroy(project: &Project) -> Result<()> {
+    let helpers = Toolbox::new(project).helpers().await?;
+    let containers = [helpers, project.containers().await?].concat();
+    try_join_all(containers.iter().map(|c| project.engine.remove(c))).await?;
+    let down = ["down", "--volumes", "--remove-orphans", "--rmi=local"];
+    project.compose.run(&down).await?;
+    Ok((project.compose.folder.iter()).try_for_each(fs::remove_dir_all)?)
+}
+
+/// Removes the projects of this user's drills that were killed. Returns their names.
+pub async fn sweep(engine: &Engine) -> Result<Vec<String>> {
+    let user = tempfile::tempfile()?.metadata()?.uid();
+    let mut removed = Vec::new();
+    for entry in fs::read_dir(std::env::temp_dir())?.flatten() {
+        let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && (entry.metadata()).is_ok_and(|meta| meta.is_dir() && meta.uid() == user);
+        let lock = ours.then(|| File::open(entry.path().join(LOCK)).ok());
+        let Some(_lock) = lock.flatten().filter(|lock| lock.try_lock().is_ok()) else {
+            continue;
+        };
+        for folder in projects_in(&entry.path()) {
+            let project = project_in(engine, &folder);
+            destroy(&project).await?;
+            removed.push(project.name);
+        }
+        // Its owner may have been removing it as the lock came free.
+        drop(fs::remove_dir_all(entry.path()));
+    }
+    Ok(removed)
+}
+
+fn projects_in(scratch: &Path) -> Vec<PathBuf> {
+    (fs::read_dir(scratch).into_iter().flatten().flatten())
+        .map(|entry| entry.path())
+        .filter(|folder| folder.join(MODEL).exists())
+        .collect()
+}

@@ -1,0 +1,102 @@
+//! Real faults, made through the Docker API in the containers of one project.
+
+mod network;
+mod power;
+mod rules;
+mod signal;
+pub mod targets;
+mod toolbox;
+mod volume;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::Signal::SIGCONT;
+
+pub use network::Network;
+pub use rules::{Cut, Percent};
+pub use signal::Signal;
+pub use toolbox::{Toolbox, mount};
+pub use volume::is_small;
+
+use crate::engine::Container;
+use crate::project::Project;
+
+pub struct Faults {
+    project: Project,
+    toolbox: Toolbox,
+    pub network: Network,
+    harm: RefCell<Harm>,
+}
+
+/// What a full heal has to undo, besides the network's faults.
+#[derive(Default)]
+struct Harm {
+    /// By id, as they were when they last ran.
+    down: BTreeMap<String, Container>,
+    frozen: BTreeMap<String, Container>,
+    /// Processes that were sent SIGSTOP.
+    halted: Vec<(Container, String)>,
+    filled: Vec<Container>,
+}
+
+impl Faults {
+    pub fn new(project: &Project) -> Faults {
+        Faults {
+            project: project.clone(),
+            toolbox: Toolbox::new(project),
+            network: Network::new(project),
+            harm: RefCell::default(),
+        }
+    }
+
+    /// Undoes every fault but a wipe. It tries them all, and reports the first that fails.
+    pub async fn heal(&self) -> Result<()> {
+        let harm = self.harm.take();
+        let mut results = vec![self.network.heal().await];
+        for container in harm.frozen.values() {
+            results.push(self.thaw(container).await);
+        }
+        for (container, process) in &harm.halted {
+            // The container's own supervisor may have ended the process since.
+            drop(self.signal(container, process, Signal(SIGCONT)).await);
+        }
+        for container in &harm.filled {
+            results.push(self.free(container).await);
+        }
+        let present = self.project.containers().await?;
+        let down = present.iter().filter(|c| harm.down.contains_key(&c.id));
+        results.extend(futures_util::future::join_all(down.map(|c| self.start(c))).await);
+        results.into_iter().collect()
+    }
+}
+
+impl Cut {
+    pub fn between(near: &[Container], far: &[Container]) -> Cut {
+        let ids = |side: &[Container]| side.iter().map(|c| c.id.clone()).collect();
+        Cut {
+            near: ids(near),
+            far: ids(far),
+            one_way: false,
+            ports: Vec::new(),
+            share: Percent::ALL,
+        }
+    }
+
+    /// Parts each group from every other. Containers in no group still reach them all.
+    pub fn partition(mut groups: Vec<Vec<Container>>) -> Result<Vec<Cut>> {
+        // The near side holds the rules, and the fewer containers hold them the sooner they do.
+        groups.sort_by_key(Vec::len);
+        let mut cuts = Vec::new();
+        for (index, group) in groups.iter().enumerate() {
+            let rest = groups[index + 1..].concat();
+            for container in group {
+                let twice = rest.iter().any(|other| other.id == container.id);
+                ensure!(!twice, "{container} is in two groups");
+            }
+            cuts.push(Cut::between(group, &rest));
+        }
+        Ok(cuts)
+    }
+}
