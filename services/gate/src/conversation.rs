@@ -20,8 +20,10 @@ pub struct Conversation {
     server: Scanner,
     logged_in: bool,
     in_transaction: bool,
-    /// An ErrorResponse has come since the last ReadyForQuery.
-    failed: bool,
+    /// Since the last ReadyForQuery or error, the server has finished something that may have written.
+    completed: bool,
+    /// The client has sent an Execute whose Sync is still to come.
+    unsynced: bool,
     /// ReadyForQuery messages that are due. It errs upwards (a Sync during COPY gets none), which only prolongs a taint.
     due: u64,
     cancels_in_flight: u32,
@@ -53,9 +55,11 @@ impl Conversation {
     /// Call before the piece is forwarded. Returns whether it asks for an answer.
     pub fn client_sent(&mut self, piece: &[u8]) -> bool {
         let before = self.due;
-        // Query, Sync and FunctionCall.
-        self.client.scan(piece, |message| {
-            self.due += u64::from(matches!(message.tag, b'Q' | b'S' | b'F'))
+        self.client.scan(piece, |message| match message.tag {
+            // Query, Sync and FunctionCall.
+            b'Q' | b'S' | b'F' => (self.due, self.unsynced) = (self.due + 1, false),
+            b'E' => self.unsynced = true,
+            _ => {}
         });
         self.due > before
     }
@@ -67,19 +71,23 @@ impl Conversation {
         self.server.scan(piece, |message| {
             let mut success = false;
             match message.tag {
-                // CommandComplete. Drivers send BEGIN along with a query, whose cancelling must not wait.
-                b'C' => success = message.head != b"BEGIN\0",
-                // FunctionCallResponse and NotificationResponse.
-                b'V' | b'A' => success = true,
+                // Drivers send these around a query, and cancelling that query must not wait.
+                b'C' if matches!(message.head, b"BEGIN\0" | b"ROLLBACK\0") => {}
+                // CommandComplete and FunctionCallResponse.
+                b'C' | b'V' => (success, self.completed) = (true, true),
+                // PortalSuspended: the statement has run, though not all its rows were asked for.
+                b's' => self.completed = true,
+                // NotificationResponse, which tells of another session's commit.
+                b'A' => success = true,
                 // ReadyForQuery. In the extended protocol it alone reports the commit that Sync made.
                 b'Z' if self.logged_in => {
-                    success = !std::mem::take(&mut self.failed);
+                    success = std::mem::take(&mut self.completed);
                     self.in_transaction = message.head != b"I";
                     self.due = self.due.saturating_sub(1);
                     self.tainted_for = self.tainted_for.saturating_sub(1);
                 }
                 b'Z' => self.logged_in = true,
-                b'E' if self.logged_in => self.failed = true,
+                b'E' if self.logged_in => self.completed = false,
                 b'E' => {
                     reading.over_limit = error::code(message.head) == Some(TOO_MANY_CONNECTIONS)
                 }
@@ -106,10 +114,10 @@ impl Conversation {
     /// Call once the server has closed the cancel connection, by when it has signalled the backend.
     ///
     /// A backend drops a pending cancel when it reads its next command. So this one can hit only what was
-    /// forwarded by now: the requests that are due, and a last one whose Sync is still to come.
+    /// forwarded by now: the requests that are due, and an Execute whose Sync is still to come.
     pub fn cancel_delivered(&mut self) {
         self.cancels_in_flight -= 1;
-        self.tainted_for = self.due + 1;
+        self.tainted_for = self.due + u64::from(self.unsynced);
     }
 
     /// Whether the server's output so far is whole messages.
@@ -172,12 +180,13 @@ mod tests {
     }
 
     #[test]
-    fn a_taint_lasts_one_answer_longer_than_the_requests_forwarded() {
+    fn a_taint_covers_exactly_the_requests_forwarded() {
         assert_eq!(doubted(asking(b"Q")), 0);
-        assert_eq!(doubted(cancelled(b"")), 1);
+        assert_eq!(doubted(cancelled(b"")), 0);
         assert_eq!(doubted(cancelled(b"PBEH")), 1);
-        assert_eq!(doubted(cancelled(b"Q")), 2);
-        assert_eq!(doubted(cancelled(b"PBESBESF")), 4);
+        assert_eq!(doubted(cancelled(b"QPBEH")), 2);
+        assert_eq!(doubted(cancelled(b"Q")), 1);
+        assert_eq!(doubted(cancelled(b"PBESBESF")), 3);
     }
 
     #[test]
@@ -222,8 +231,28 @@ mod tests {
     }
 
     #[test]
-    fn a_lone_ready_for_query_is_a_success() {
-        assert!(cancelled(b"S").server_sent(&ready()).casts_doubt);
+    fn ready_for_query_is_a_success_when_it_commits_what_was_flushed_before() {
+        for executed in [frame(b'C', b"INSERT 0 1\0"), frame(b's', b"")] {
+            let mut session = asking(b"PBEH");
+            assert!(!session.server_sent(&executed).casts_doubt);
+            session.client_sent(&frame(b'S', b""));
+            assert!(session.cancel_begins());
+            assert!(session.server_sent(&ready()).casts_doubt);
+        }
+    }
+
+    #[test]
+    fn a_drivers_clean_up_after_a_cancel_is_no_success() {
+        let output = [
+            frame(b'C', b"ROLLBACK\0"),
+            ready(),
+            frame(b'3', b""),
+            ready(),
+        ];
+        assert_eq!(
+            cancelled(b"QCS").server_sent(&output.concat()),
+            Reading::default()
+        );
     }
 
     #[test]

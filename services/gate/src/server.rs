@@ -37,6 +37,8 @@ pub async fn serve(listener: TcpListener, gate: Arc<Gate>, shutdown: impl Future
             () = &mut shutdown => break,
             (socket, _) = accept(&listener) => clients.spawn(attend(gate.clone(), socket, lobby.enter())),
         };
+        // Otherwise a flood is accepted faster than it is attended to, and the lobby bounds nothing.
+        tokio::task::yield_now().await;
     }
     drop(listener);
     gate.stopping.cancel();

@@ -58,14 +58,25 @@ impl Scene {
         })
     }
 
-    fn standbys(&self, action: &str) -> Result<()> {
-        let mut standbys = NODES.into_iter().filter(|&node| node != self.primary);
-        standbys.try_for_each(|node| self.stack.docker(&[action], node).map(drop))
+    fn standbys(&self) -> impl Iterator<Item = &'static str> {
+        NODES.into_iter().filter(|&node| node != self.primary)
+    }
+
+    async fn freeze(&self) -> Result<()> {
+        for node in self.standbys() {
+            self.stack.freeze(node).await?;
+        }
+        Ok(())
+    }
+
+    fn thaw(&self) -> Result<()> {
+        self.standbys()
+            .try_for_each(|node| self.stack.docker(&["unpause"], node).map(drop))
     }
 
     /// Thaws the standbys until a commit succeeds, which leaves no doubt, and freezes them again.
     async fn settle(&self) -> Result<()> {
-        self.standbys("unpause")?;
+        self.thaw()?;
         let write = async || {
             Ok(connect(self.gate)
                 .await?
@@ -73,7 +84,7 @@ impl Scene {
                 .await?)
         };
         eventually("a commit", write).await?;
-        self.standbys("pause")
+        self.freeze().await
     }
 
     fn superuser(&self, query: &str) -> Result<String> {
@@ -150,7 +161,7 @@ impl Scene {
 #[ignore = "needs Docker"]
 async fn a_cancelled_commit_is_no_success_while_no_standby_has_it() -> Result<()> {
     let scene = Scene::new("2s").await?;
-    scene.standbys("pause")?;
+    scene.freeze().await?;
 
     for protocol in [Protocol::Simple, Protocol::Extended] {
         let query = scene
@@ -195,7 +206,7 @@ async fn a_cancelled_commit_is_no_success_while_no_standby_has_it() -> Result<()
 #[ignore = "needs Docker"]
 async fn a_cancelled_commit_succeeds_once_replicated_and_two_holes_remain() -> Result<()> {
     let scene = Scene::new("2m").await?;
-    scene.standbys("pause")?;
+    scene.freeze().await?;
 
     // Neither leaves a trace on the wire. Both are told success while the primary has the only copy.
     assert_eq!(
@@ -229,7 +240,7 @@ async fn a_cancelled_commit_succeeds_once_replicated_and_two_holes_remain() -> R
         !commit.outcome.is_finished(),
         "the gate passed PostgreSQL's answer on"
     );
-    scene.standbys("unpause")?;
+    scene.thaw()?;
     assert_eq!(commit.outcome.await?, SUCCESS);
     Ok(())
 }

@@ -58,6 +58,20 @@ impl Stack {
             .arg(self.container(service)))
     }
 
+    /// A busy machine can fail to freeze a container at the first try.
+    pub async fn freeze(&self, service: &str) -> Result<()> {
+        eventually("a freeze", async || {
+            self.docker(&["pause"], service).map(drop)
+        })
+        .await
+    }
+
+    pub fn wipe(&self, node: &str) -> Result<()> {
+        self.docker(&["rm", "--force"], node)?;
+        run(Command::new("docker").args(["volume", "rm", &format!("{}_{node}", self.name)]))
+            .map(drop)
+    }
+
     pub fn exec(&self, service: &str, command: &[&str]) -> Result<String> {
         run(Command::new("docker")
             .args(["exec", &self.container(service)])

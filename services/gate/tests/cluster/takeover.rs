@@ -17,7 +17,7 @@ async fn sessions_to_a_frozen_primary_are_cut_and_new_ones_are_held() -> Result<
     let open = connect(gate).await?;
     open.batch_execute("CREATE TABLE t (id serial)").await?;
 
-    stack.docker(&["pause"], primary)?;
+    stack.freeze(primary).await?;
     let (cut, held) = tokio::join!(open.batch_execute(WRITE), connect(gate));
     assert_eq!(code(cut), "57P01");
     held?.batch_execute(WRITE).await?;
@@ -70,7 +70,7 @@ async fn a_gate_gets_a_primary_that_it_can_reach_and_refuses_a_foreign_cluster()
     assert_ne!(stack.primary()?, primary);
 
     stack.compose(&["kill"])?;
-    stack.compose(&[&["down", "--volumes"], &NODES[..]].concat())?;
+    NODES.into_iter().try_for_each(|node| stack.wipe(node))?;
     stack.compose(&[&["up", "--detach", "gate"], &NODES[..]].concat())?;
     eventually("the refusal", async || {
         let reason = stack.exec("gate", &["sh", "-c", "! devral-gate probe /readyz 2>&1"])?;
