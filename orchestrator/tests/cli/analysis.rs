@@ -69,7 +69,7 @@ services:
     entrypoint: [sh, -c]
     command:
       - initdb -U postgres -A trust -N /tmp/pg && echo 'host all all samenet trust' >>/tmp/pg/pg_hba.conf &&
-        exec postgres -D /tmp/pg -h '*' -c max_connections=20
+        exec postgres -D /tmp/pg -k /tmp -h '*' -c max_connections=20
     healthcheck: {test: [CMD, pg_isready, -U, postgres], interval: 1s}
   app:
     image: devral-store:0.1.0
