@@ -1,4 +1,5 @@
 //! The dashboards and alerts, against their provisioning and a real Prometheus.
+#![cfg(test)]
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
