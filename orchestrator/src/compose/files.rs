@@ -50,7 +50,7 @@ impl Compose {
             self.project_directory
                 .as_deref()
                 .or(of_first)
-                .unwrap_or(Path::new(".")),
+                .unwrap_or(Path::new("")),
         )
     }
 

@@ -4,6 +4,12 @@
 mod support;
 
 mod analysis;
+mod backup;
 mod certs;
+mod load;
 mod monitoring;
+mod plain;
+mod probe;
+mod scaling;
+mod store;
 mod usage;

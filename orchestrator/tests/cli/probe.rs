@@ -1,0 +1,120 @@
+//! Looks into a running stack, by other ways than the command under test where there is one.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, ChildStderr, Stdio};
+
+use serde_json::Value;
+
+use crate::support::{Stack, devral, docker, eventually};
+
+impl Stack {
+    pub fn status(&self) -> Value {
+        self.run(&["status", "--json"]).json()
+    }
+
+    /// Waits until every node has its role, and returns the primary.
+    pub fn healthy(&self) -> String {
+        eventually("the store is healthy", || {
+            let status = self.status();
+            status["primary"]
+                .as_str()
+                .filter(|_| status["healthy"] == true)
+                .map(str::to_owned)
+        })
+    }
+
+    /// Runs a statement in the app's database, as the superuser.
+    pub fn sql(&self, node: &str, statement: &str) -> String {
+        let psql = [
+            "exec",
+            &self.container(node),
+            "psql",
+            "-At",
+            "-d",
+            "app",
+            "-c",
+            statement,
+        ];
+        docker(&psql).ok().stdout.trim().to_owned()
+    }
+
+    pub fn gate_metric(&self, name: &str) -> u64 {
+        let fetch =
+            r"exec 3<>/dev/tcp/127.0.0.1/9180; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3";
+        let page = docker(&["exec", &self.container("gate"), "bash", "-c", fetch])
+            .ok()
+            .stdout;
+        let value = page.lines().find_map(|line| {
+            line.strip_prefix(&format!("devral_gate_{name} "))?
+                .parse()
+                .ok()
+        });
+        value.unwrap_or_else(|| panic!("no {name} in {page}"))
+    }
+
+    /// Asserts that Compose has nothing to change in a service.
+    #[track_caller]
+    pub fn assert_up_keeps(&self, service: &str) {
+        let before = self.running(service);
+        self.compose(&["up", "--detach", "--no-deps", service]).ok();
+        assert_eq!(
+            self.running(service),
+            before,
+            "`docker compose up` changed {service}"
+        );
+    }
+
+    /// Starts `devral` and returns once it has said `words` on stderr.
+    pub fn spawn_until(&self, arguments: &[&str], words: &str) -> Background {
+        let child = self
+            .aim(devral())
+            .args(arguments)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child = child.expect("devral starts");
+        let stderr = BufReader::new(child.stderr.take().expect("stderr is piped"));
+        let mut background = Background { child, stderr };
+        let mut said = String::new();
+        while !said.contains(words) {
+            let read = background
+                .stderr
+                .read_line(&mut said)
+                .expect("stderr is text");
+            assert!(read > 0, "devral ended without saying {words:?}:\n{said}");
+        }
+        background
+    }
+}
+
+/// A `devral` that is still running. Dropping it sends SIGKILL.
+pub struct Background {
+    child: Child,
+    stderr: BufReader<ChildStderr>,
+}
+
+impl Background {
+    /// Sends SIGINT, and returns the exit code.
+    pub fn interrupt(mut self) -> Option<i32> {
+        let kill = std::process::Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", self.child.id())])
+            .status();
+        assert!(kill.expect("sh runs").success());
+        self.child.wait().expect("devral ends").code()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        drop(self.child.kill());
+        drop(self.child.wait());
+    }
+}
+
+pub fn inspect(container: &str, template: &str) -> String {
+    docker(&["inspect", "--format", template, container])
+        .ok()
+        .stdout
+        .trim()
+        .to_owned()
+}
