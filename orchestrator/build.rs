@@ -30,9 +30,6 @@ fn pack(archive: &mut Archive, source: &Path, name: &Path) -> Result<(), Box<dyn
             .iter()
             .try_for_each(|entry| pack(archive, &source.join(entry), &name.join(entry)));
     }
-    if !source.exists() {
-        return Ok(());
-    }
     let is_manifest = name.ends_with("Cargo.toml.in");
     let name = if is_manifest {
         &name.with_extension("")

@@ -6,6 +6,7 @@ pub mod compose;
 pub mod drill;
 pub mod engine;
 pub mod faults;
+pub mod init;
 pub mod interrupt;
 pub mod lock;
 pub mod outcome;

@@ -7,6 +7,7 @@ mod completions;
 mod drill;
 mod fence;
 mod heal;
+mod init;
 mod partition;
 mod pause;
 mod recover;
@@ -55,6 +56,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Init(init::Args),
     Status(status::Args),
     Url(url::Args),
     Scale(scale::Args),
@@ -79,6 +81,7 @@ enum Command {
 
 async fn run(command: Command, global: &Global) -> Result<Outcome> {
     match command {
+        Command::Init(args) => init::run(args, global).await,
         Command::Status(args) => status::run(args, global).await,
         Command::Url(args) => url::run(args, global).await,
         Command::Scale(args) => scale::run(args, global).await,

@@ -6,7 +6,7 @@ use super::{Compose, dotenv};
 use crate::engine::{Container, label};
 
 /// The names that Compose looks for when no file is named, in its order.
-const BASES: [&str; 4] = [
+pub const BASES: [&str; 4] = [
     "compose.yaml",
     "compose.yml",
     "docker-compose.yml",

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use super::plan::Step;
-use super::ready;
+use super::ready::{self, HealthCheck};
 use super::rotation::{Order, Rotation};
 use crate::engine::Container;
 use crate::interrupt::Interrupt;
@@ -20,7 +20,7 @@ const LOG_LINES: usize = 10;
 #[derive(Debug, Clone, Serialize)]
 pub struct Started {
     pub name: String,
-    /// From the start of its process until its health check passed.
+    /// From the start of its process until its health check passed, or else the distributor's.
     pub ready_seconds: f64,
 }
 
@@ -148,36 +148,21 @@ impl Execution<'_> {
     /// Waits until a replica is ready and gets requests. Returns the time until it was ready.
     async fn ready(&self, replica: &Container, before_a_stop: bool) -> Result<Duration> {
         let engine = &self.project.engine;
-        let began = Instant::now();
+        let details = engine.inspect(replica).await?;
         let mut complaint = String::new();
-        let wait = async {
-            ready::wait(engine, replica, &mut complaint).await?;
-            let time = began.elapsed();
-            if self.rotation.exists() {
-                complaint = "the distributor does not find it ready; check DEVRAL_UPSTREAM and DEVRAL_READY_PATH".to_owned();
-                let replica = self.named(&replica.name).await?;
-                // The distributor gives up after a time of its own, which may be shorter than ours.
-                while let Err(error) = self.rotation.tell(engine, Order::Await, &replica).await {
-                    complaint = format!("{error:#}");
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                }
-            } else if before_a_stop {
-                complaint = "Docker has not yet marked it healthy".to_owned();
-                ready::wait_for_engine(engine, replica).await?;
+        let joins = self.joins(
+            replica,
+            HealthCheck::of(&details),
+            before_a_stop,
+            &mut complaint,
+        );
+        let reason = tokio::select! {
+            time = joins => return time,
+            () = self.interrupt.wait() => return Err(failure("interrupted")),
+            exit = ready::exits(engine, replica, details.restart_count) => exit,
+            () = tokio::time::sleep(self.timeout) => {
+                anyhow!("{complaint} (waited {}; --timeout sets that)", humantime::format_duration(self.timeout))
             }
-            Ok(time)
-        };
-        let reason = match self
-            .interrupt
-            .or(async { Ok(tokio::time::timeout(self.timeout, wait).await) })
-            .await?
-        {
-            Ok(Ok(time)) => return Ok(time),
-            Ok(Err(error)) => error,
-            Err(_) => anyhow!(
-                "{complaint} (waited {}; --timeout sets that)",
-                humantime::format_duration(self.timeout)
-            ),
         };
         let log = engine
             .logs(replica, Some(LOG_LINES))
@@ -188,6 +173,44 @@ impl Execution<'_> {
                 .line(format!("the log of {replica} ends:\n{}", log.trim_end()));
         }
         Err(failure(format!("{replica} did not get ready: {reason:#}")))
+    }
+
+    async fn joins(
+        &self,
+        replica: &Container,
+        check: Option<HealthCheck>,
+        before_a_stop: bool,
+        complaint: &mut String,
+    ) -> Result<Duration> {
+        let engine = &self.project.engine;
+        let began = Instant::now();
+        *complaint = "its health check has not answered".to_owned();
+        match &check {
+            Some(check) => ready::passes(check, engine, replica, complaint).await,
+            None if self.rotation.exists() => {}
+            None => tokio::time::sleep(ready::SETTLE).await,
+        }
+        let checked = began.elapsed();
+        if self.rotation.exists() {
+            *complaint = "the distributor does not find it ready; check DEVRAL_UPSTREAM and DEVRAL_READY_PATH".to_owned();
+            // The distributor gives up after a time of its own, which may be shorter than ours.
+            while let Err(error) = self
+                .rotation
+                .tell(engine, Order::Await, &self.named(&replica.name).await?)
+                .await
+            {
+                *complaint = format!("{error:#}");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        } else if before_a_stop {
+            *complaint = "Docker has not yet marked it healthy".to_owned();
+            ready::wait_for_engine(engine, replica).await?;
+        }
+        Ok(if check.is_some() {
+            checked
+        } else {
+            began.elapsed()
+        })
     }
 
     async fn stop(&mut self, replica: Container) -> Result<()> {
@@ -213,12 +236,17 @@ impl Execution<'_> {
         stopped.and(undrained)
     }
 
+    /// Even after Ctrl-C it waits, since a replica that is down is what the user least wants left.
     async fn revive(&self, old: &Container) -> Result<()> {
         let engine = &self.project.engine;
         engine.start(old).await?;
-        let ready =
-            tokio::time::timeout(self.timeout, ready::wait(engine, old, &mut String::new())).await;
-        ready.context("it is running, but not ready")?
+        let check = HealthCheck::of(&engine.inspect(old).await?);
+        let joined = tokio::time::timeout(
+            self.timeout,
+            self.joins(old, check, false, &mut String::new()),
+        )
+        .await;
+        joined.context("it is not ready")?.map(drop)
     }
 
     /// A container as it is now, with its addresses.

@@ -27,6 +27,7 @@ pub use execute::Started;
 use keep::Kept;
 pub use plan::{Condition, Step};
 pub use resources::{Cpus, Memory};
+use rotation::Rotation;
 pub use rotation::upstream;
 use settings::Settings;
 use survey::Survey;
@@ -83,7 +84,8 @@ pub async fn run(
     let config = project.compose.config().await?;
     let definition = config.service(service)?;
     let survey = Survey::take(project, &config, service).await?;
-    for note in notes(project, request, &survey).await? {
+    let rotation = Rotation::of(project, service).await?;
+    for note in notes(project, request, &survey, &rotation).await? {
         progress.line(format!("note: {note}"));
     }
     let decision =
@@ -140,7 +142,7 @@ pub async fn run(
     let mut execution = execute::Execution {
         project: &changed,
         service,
-        rotation: rotation::Rotation::of(project, service).await?,
+        rotation,
         timeout: request.timeout,
         progress,
         interrupt,
@@ -208,7 +210,12 @@ async fn settle(
     ))
 }
 
-async fn notes(project: &Project, request: &Request, survey: &Survey) -> Result<Vec<String>> {
+async fn notes(
+    project: &Project,
+    request: &Request,
+    survey: &Survey,
+    rotation: &Rotation,
+) -> Result<Vec<String>> {
     let service = &request.service;
     let running: Vec<_> = survey
         .members
@@ -216,9 +223,10 @@ async fn notes(project: &Project, request: &Request, survey: &Survey) -> Result<
         .filter(|member| member.container.is_running())
         .collect();
     let mut notes = Vec::new();
-    if running
-        .iter()
-        .any(|member| ready::HealthCheck::of(&member.details).is_none())
+    if !rotation.exists()
+        && running
+            .iter()
+            .any(|member| ready::HealthCheck::of(&member.details).is_none())
     {
         let settle = humantime::format_duration(ready::SETTLE);
         notes.push(format!("{service} has no health check, so a replica counts as ready once it has stayed up for {settle}"));

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use bollard::models::{ContainerInspectResponse, HealthStatusEnum};
 
 use crate::engine::{Container, Engine};
@@ -55,38 +55,41 @@ impl HealthCheck {
     }
 }
 
-/// Returns once the check passes, and fails if the container exits first. The caller sets the
-/// deadline, and finds the check's last words in `complaint`.
-pub async fn wait(engine: &Engine, container: &Container, complaint: &mut String) -> Result<()> {
-    let first = engine.inspect(container).await?;
-    let check = HealthCheck::of(&first);
+/// Returns once the check passes. The caller sets the deadline, and finds the check's last words
+/// in `complaint`.
+pub async fn passes(
+    check: &HealthCheck,
+    engine: &Engine,
+    container: &Container,
+    complaint: &mut String,
+) {
     let began = tokio::time::Instant::now();
+    while let Err(error) = check.run(engine, container).await {
+        *complaint = format!("its health check fails: {error:#}");
+        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), LONGEST_PAUSE))
+            .await;
+    }
+}
+
+/// Returns only when the container has exited, even if its restart policy brought it back.
+pub async fn exits(engine: &Engine, container: &Container, restarts: Option<i64>) -> anyhow::Error {
     loop {
-        let passed = match &check {
-            Some(check) => check
-                .run(engine, container)
-                .await
-                .map_err(|error| *complaint = format!("{error:#}"))
-                .is_ok(),
-            None => began.elapsed() >= SETTLE,
+        let now = match engine.inspect(container).await {
+            Ok(details) => details,
+            Err(error) => return error,
         };
-        let now = engine.inspect(container).await?;
         let state = now.state.unwrap_or_default();
         if state.running != Some(true)
             || state.restarting == Some(true)
-            || now.restart_count != first.restart_count
+            || now.restart_count != restarts
         {
-            match (state.oom_killed, state.exit_code) {
-                (Some(true), _) => bail!("it ran out of memory"),
-                (_, Some(code)) if code != 0 => bail!("it exited with code {code}"),
-                _ => bail!("it exited"),
-            }
+            return match (state.oom_killed, state.exit_code) {
+                (Some(true), _) => anyhow!("it ran out of memory"),
+                (_, Some(code)) if code != 0 => anyhow!("it exited with code {code}"),
+                _ => anyhow!("it exited"),
+            };
         }
-        if passed {
-            return Ok(());
-        }
-        tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), LONGEST_PAUSE))
-            .await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
 }
 

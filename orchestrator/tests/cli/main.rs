@@ -1,11 +1,15 @@
 //! The `devral` command as users run it.
 
+// A helper that panics fails its test, as it should.
+#![allow(clippy::unwrap_used)]
+
 #[path = "../support/mod.rs"]
 mod support;
 
 mod analysis;
 mod backup;
 mod certs;
+mod init;
 mod load;
 mod monitoring;
 mod plain;

@@ -1,0 +1,239 @@
+//! `devral init`, and apps that are not ours.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::load::{Load, post};
+use crate::support::{Run, Stack, docker, eventually, http};
+
+fn resolved(stack: &Stack) -> Value {
+    stack.compose(&["config", "--format=json"]).ok().json()["services"].take()
+}
+
+#[test]
+fn init_overwrites_nothing_and_keeps_what_env_holds() {
+    let stack = Stack::empty();
+    stack.write("docker-compose.yml", "mine");
+    stack
+        .run(&["init"])
+        .exits(1)
+        .says("docker-compose.yml exists");
+    assert_eq!(std::fs::read_dir(stack.folder()).unwrap().count(), 1);
+
+    stack.run(&["init", "a", "--image=shop/web"]).ok();
+    assert_eq!(
+        stack
+            .path("a/.env")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o077,
+        0
+    );
+    stack.run(&["init", "a", "--image=other"]).exits(1);
+
+    std::fs::create_dir(stack.path("b")).unwrap();
+    stack.write("b/.env", "MINE=1");
+    stack.run(&["init", "b", "--image=shop/web"]).ok();
+    let password = stack
+        .read("b/.env")
+        .strip_prefix("MINE=1\nDEVRAL_APP_PASSWORD=")
+        .unwrap()
+        .to_owned();
+    assert!(password.trim().len() == 32 && !stack.read("a/.env").contains(&password));
+}
+
+#[test]
+fn init_refuses_text_that_would_not_stay_text() {
+    let stack = Stack::empty();
+    stack
+        .run(&["init", "--image=web\"\n    privileged: true"])
+        .exits(2)
+        .says("not an image's name");
+    stack
+        .run(&["init", "--image=web", "--ready-path=/${HOME}"])
+        .exits(2)
+        .says("not a path");
+    stack.run(&["init", "--port=8000"]).exits(2).says("--image");
+    assert_eq!(std::fs::read_dir(stack.folder()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_binary_carries_every_service_of_the_workspace() {
+    let stack = Stack::empty();
+    stack.run(&["init"]).ok();
+    let names = |folder: std::path::PathBuf| {
+        let mut names: Vec<_> = std::fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name())
+            .collect();
+        names.sort();
+        names
+    };
+    let services = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../services");
+    assert_eq!(names(stack.path("devral/services")), names(services));
+    for file in [
+        "Cargo.toml",
+        "Cargo.lock",
+        "services/store/Cargo.toml",
+        "services/store/src/main.rs",
+        "compose/Dockerfile",
+    ] {
+        assert!(stack.path("devral").join(file).is_file(), "{file}");
+    }
+    assert!(stack.path("grafana/dashboards/overview.json").is_file());
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn init_and_the_overlay_put_the_same_app_behind_the_gate() {
+    let written = Stack::empty();
+    written.write(".env", "DEVRAL_APP_PASSWORD=abc\n");
+    written
+        .run(&["init", "--image=shop/web:1", "--port=8000"])
+        .ok();
+    let variables = [
+        ("DEVRAL_APP_IMAGE", "shop/web:1"),
+        ("DEVRAL_APP_PASSWORD", "abc"),
+        ("DEVRAL_UPSTREAM", "replica:8000"),
+    ];
+    let (ours, overlaid) = (
+        resolved(&written),
+        resolved(&Stack::devral(&["own-app"], &variables)),
+    );
+    assert_eq!(ours["replica"], overlaid["replica"]);
+    assert_eq!(
+        ours["replica"]["environment"]["DATABASE_URL"],
+        "postgresql://app:abc@gate:5432/app"
+    );
+    assert_eq!(
+        ours["distributor"]["environment"],
+        overlaid["distributor"]["environment"]
+    );
+    written.run(&["check"]).says("unknown");
+    written
+        .run(&[
+            "-f",
+            "compose.yaml",
+            "-f",
+            "devral/compose/witness.yaml",
+            "check",
+        ])
+        .says("unknown");
+
+    let pooled = Stack::empty();
+    pooled
+        .run(&[
+            "init",
+            "--image=web",
+            "--pool=5",
+            "--pool-variable=CONNECTIONS",
+        ])
+        .ok();
+    assert_eq!(
+        resolved(&pooled)["replica"]["environment"]["CONNECTIONS"],
+        "5"
+    );
+    assert_eq!(
+        pooled.run(&["check", "--json"]).ok().json()["databases"][0]["demand"],
+        10
+    );
+}
+
+/// Graphite's web app: Django under gunicorn, from Debian's packages, with an API that stores events.
+#[test]
+#[ignore = "needs Docker"]
+fn slow_a_third_party_app_scales_without_error_and_loses_nothing_in_a_crash() {
+    const IMAGE: &str = "devral-test-graphite";
+    let mut build = Command::new("docker");
+    build.args([
+        "build",
+        "--quiet",
+        "--tag",
+        IMAGE,
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/graphite"),
+    ]);
+    build.args(std::env::var("DEVRAL_BUILD_NETWORK").map(|network| format!("--network={network}")));
+    build.args(
+        std::env::var("DEVRAL_BASE_IMAGE").map(|base| format!("--build-arg=BASE_IMAGE={base}")),
+    );
+    Run::of(&mut build).ok();
+
+    let stack = Stack::empty();
+    stack
+        .run(&[
+            "init",
+            "--image",
+            IMAGE,
+            "--port=8000",
+            "--ready-path=/version/",
+            "--pool=2",
+        ])
+        .ok();
+    let stack = stack.up(&["gate", "store-2", "store-3"]);
+    stack
+        .compose(&["run", "--rm", "replica", "graphite-manage", "migrate"])
+        .ok();
+    let stack = stack.up(&[]);
+    let address = stack.published("distributor", 8080);
+    let event = |address, n| {
+        post(
+            address,
+            "/events/",
+            &format!(r#"{{"what":"event {n}","tags":[]}}"#),
+            200,
+        )
+    };
+    eventually("the app serves", || event(address, 0).ok());
+
+    let load = Load::start(&stack, event);
+    stack
+        .run(&["scale", "replica", "4"])
+        .ok()
+        .says("gate: 8 of 64 connections");
+    stack.run(&["roll", "replica"]).ok();
+    stack.run(&["scale", "replica", "2"]).ok();
+    let scaled = load.finish_without_failure();
+
+    let load = Load::start(&stack, |address, n| {
+        post(
+            address,
+            "/events/",
+            &format!(r#"{{"what":"crash {n}","tags":[]}}"#),
+            200,
+        )
+    });
+    let old = stack.healthy();
+    docker(&["kill", &stack.container(&old)]).ok();
+    eventually("another node serves", || {
+        stack.status()["primary"]
+            .as_str()
+            .filter(|new| *new != old)
+            .map(drop)
+    });
+    let answers = load.finish();
+    assert!(
+        answers.iter().max_by_key(|(n, _)| n).unwrap().1.is_ok(),
+        "the app did not recover"
+    );
+
+    let (_, stored) = http(address, "GET", "/events/get_data?until=%2B1h", &[], "").unwrap();
+    assert_eq!(stored.matches("\"event ").count(), scaled + 1);
+    let acknowledged: Vec<_> = answers
+        .iter()
+        .filter(|(_, answer)| answer.is_ok())
+        .collect();
+    let lost: Vec<_> = acknowledged
+        .iter()
+        .filter(|(n, _)| !stored.contains(&format!("\"crash {n}\"")))
+        .collect();
+    assert!(lost.is_empty(), "lost: {lost:?}");
+    println!(
+        "{scaled} writes while scaling; {} of {} acknowledged through the crash",
+        acknowledged.len(),
+        answers.len()
+    );
+}
