@@ -9,7 +9,7 @@ use super::Global;
 use crate::drill::campaign::{Campaign, Finished, Planned};
 use crate::drill::file::Drill;
 use crate::drill::stage::{self, Scratch};
-use crate::drill::{catalog, plan, table};
+use crate::drill::{catalog, display, plan};
 use crate::engine::Engine;
 use crate::faults::Toolbox;
 use crate::interrupt::Interrupt;
@@ -83,7 +83,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     if args.list {
-        return list(global);
+        return display::list(global.json).map(|()| Outcome::Holds);
     }
     if args.print {
         (args.drills.iter()).try_for_each(|name| output::print(catalog::text(name)?.trim_end()))?;
@@ -108,7 +108,7 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
         plans.push(Planned { drill, models });
     }
     if args.dry_run {
-        return describe(&plans, global);
+        return display::plans(&plans, global.json).map(|()| Outcome::Holds);
     }
 
     let (engine, progress) = (Engine::connect().await?, Progress::stderr());
@@ -132,11 +132,12 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
         progress: &progress,
         interrupt: &interrupt,
     };
-    let mut results = Vec::new();
+    let (mut results, mut began) = (Vec::new(), false);
     let report = |finished: Finished| {
         progress.clear();
+        began |= finished.began;
         if !global.json {
-            drop(output::print(summary(&finished)));
+            drop(output::print(display::summary(&finished)));
         }
         results.push(json!({
             "drill": finished.history.drill,
@@ -157,6 +158,10 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     } else if plans.len() > 1 {
         output::print(format!("{passed} of {} drills passed", plans.len()))?;
     }
+    ensure!(
+        began || interrupt.is_set(),
+        "no stack became healthy, so nothing was tested"
+    );
     Ok(Outcome::holds_if(passed == plans.len()))
 }
 
@@ -237,78 +242,4 @@ async fn admit(drill: &Drill, project: &Project, args: &Args) -> Result<()> {
         drill.name
     );
     output::confirm(&warning, args.yes)
-}
-
-fn list(global: &Global) -> Result<Outcome> {
-    let names = catalog::builtin()?.into_iter().map(|(name, _)| name);
-    let drills: Vec<_> = names
-        .map(|name| catalog::load(&name, &[]))
-        .collect::<Result<_>>()?;
-    if global.json {
-        let entry = |drill: &Drill| json!({"drill": drill.name, "description": drill.description, "on_request": drill.on_request});
-        output::print_json(&json!({"drills": Vec::from_iter(drills.iter().map(entry))}))?;
-    } else {
-        let rows = drills.into_iter().map(|drill| {
-            let note = if drill.on_request {
-                " (on request)"
-            } else {
-                ""
-            };
-            vec![drill.name, drill.description + note]
-        });
-        output::print(output::table(&["DRILL", "WHAT IT SHOWS"], rows))?;
-    }
-    Ok(Outcome::Holds)
-}
-
-fn describe(plans: &[Planned], global: &Global) -> Result<Outcome> {
-    let mut cases = Vec::new();
-    for case in plans.iter().flat_map(|plan| &plan.drill.cases) {
-        let steps: Vec<_> = case.steps.iter().map(|step| step.title.as_str()).collect();
-        if !global.json {
-            output::print(format!("{}\n  {}", case.name, steps.join("\n  ")))?;
-        }
-        cases.push(json!({"name": case.name, "steps": steps}));
-    }
-    if global.json {
-        output::print_json(&json!({"cases": cases}))?;
-    }
-    Ok(Outcome::Holds)
-}
-
-fn summary(
-    Finished {
-        history,
-        verdict,
-        folder,
-    }: &Finished,
-) -> String {
-    let word = if verdict.passed { "PASSED" } else { "FAILED" };
-    let mut lines = vec![format!("{}: {word}", history.drill)];
-    lines.extend(history.tables.iter().map(table::render));
-    for run in &verdict.runs {
-        let mode = run
-            .unsafe_mode
-            .as_ref()
-            .map(|mode| format!(" (UNSAFE mode {mode})"));
-        let found = run
-            .analysis
-            .findings
-            .iter()
-            .map(|f| format!("{}: {}", f.kind, f.count));
-        let found = Vec::from_iter(found).join("; ");
-        if !found.is_empty() {
-            lines.push(format!(
-                "The checker failed {}{}: {found}",
-                run.name,
-                mode.unwrap_or_default()
-            ));
-        }
-    }
-    lines.extend(verdict.reasons.iter().map(|reason| format!("- {reason}")));
-    lines.push(format!(
-        "Report: {}\n",
-        folder.join(devral_history::REPORT_FILE).display()
-    ));
-    lines.join("\n")
 }

@@ -13,6 +13,7 @@ use super::stage;
 use crate::compose::Config;
 use crate::faults::{Faults, Toolbox};
 use crate::interrupt::Interrupt;
+use crate::lock::ProjectLock;
 use crate::project::Project;
 
 const START_PATIENCE: Duration = Duration::from_secs(180);
@@ -23,6 +24,8 @@ const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 pub struct Attempt {
     pub run: Run,
+    /// False when the stack never got as far as the first step.
+    pub began: bool,
     /// By column, in the order of the case's expectations.
     pub cells: Vec<(String, Cell)>,
 }
@@ -38,9 +41,19 @@ pub struct Ground<'a> {
 }
 
 /// Leaves no helper behind, and no fault in a project that it did not create.
-pub async fn attempt(setting: &Setting<'_>, ground: &Ground<'_>, interrupt: &Interrupt) -> Attempt {
+pub async fn attempt(
+    setting: &Setting<'_>,
+    ground: &Ground<'_>,
+    interrupt: &Interrupt,
+) -> Result<Attempt> {
+    let lock = match ground.model {
+        Some(_) => None,
+        None => Some(ground.project.lock().await?),
+    };
     let faults = Faults::new(ground.project);
-    let (mut run, mut values) = match perform(setting, ground, &faults, interrupt).await {
+    let performed = perform(setting, ground, &faults, lock, interrupt).await;
+    let began = performed.is_ok();
+    let (mut run, mut values) = match performed {
         Ok(outcome) => outcome,
         Err(error) => {
             let run = Run {
@@ -58,6 +71,7 @@ pub async fn attempt(setting: &Setting<'_>, ground: &Ground<'_>, interrupt: &Int
     }
     let mut attempt = Attempt {
         run,
+        began,
         cells: cells(setting.case, &values),
     };
     let logged = match attempt.passed() {
@@ -68,23 +82,24 @@ pub async fn attempt(setting: &Setting<'_>, ground: &Ground<'_>, interrupt: &Int
     if let Err(error) = logged.and(cleared) {
         (setting.progress).line(format!("{}: {error:#}", setting.label));
     }
-    attempt
+    Ok(attempt)
 }
 
 async fn perform(
     setting: &Setting<'_>,
     ground: &Ground<'_>,
     faults: &Faults,
+    lock: Option<ProjectLock>,
     interrupt: &Interrupt,
 ) -> Result<(Run, Values)> {
     let project = ground.project;
-    let (lock, patience) = match ground.model {
+    let patience = match ground.model {
         Some(model) => {
             (setting.progress).step(format!("{}: starting {}", setting.label, project.name));
             stage::raise(project, model, &setting.case.stack.stopped).await?;
-            (None, START_PATIENCE)
+            START_PATIENCE
         }
-        None => (Some(project.lock().await?), IN_PLACE_PATIENCE),
+        None => IN_PLACE_PATIENCE,
     };
     let mut session = Session::open(setting, project, faults, ground.folder).await?;
     session.lock.replace(lock);

@@ -43,6 +43,8 @@ pub struct Finished {
     pub history: History,
     pub verdict: Verdict,
     pub folder: PathBuf,
+    /// Whether any of its runs got as far as its steps.
+    pub began: bool,
 }
 
 impl Campaign<'_> {
@@ -90,10 +92,11 @@ impl Campaign<'_> {
     ) -> Result<Option<Finished>> {
         attempts.sort_by_key(|(round, case, _)| (*round, *case));
         let mut history = History::new(&drill.name, &drill.description, started);
-        let (mut rows, planned) = (Vec::new(), attempts.len());
+        let (mut rows, mut began, planned) = (Vec::new(), false, attempts.len());
         for (round, case, result) in attempts {
             if let Some(attempt) = result? {
                 rows.push((self.numbered(&drill.cases[case].row, round), attempt.cells));
+                began |= attempt.began;
                 history.runs.push(attempt.run);
             }
         }
@@ -113,6 +116,7 @@ impl Campaign<'_> {
             history,
             verdict,
             folder,
+            began,
         }))
     }
 
@@ -156,7 +160,7 @@ impl Campaign<'_> {
             folder: &folder,
             logs: &logs,
         };
-        let mut attempt = attempt(&setting, &ground, self.interrupt).await;
+        let mut attempt = attempt(&setting, &ground, self.interrupt).await?;
         attempt.run.name = name;
         self.progress.line(match attempt.passed() {
             true => format!("{label}: passed"),

@@ -6,6 +6,7 @@
 mod attempt;
 pub mod campaign;
 pub mod catalog;
+pub mod display;
 mod figures;
 pub mod file;
 mod loads;

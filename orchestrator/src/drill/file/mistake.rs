@@ -39,7 +39,11 @@ impl Mistake {
     pub fn explain(&self, origin: &str, source: &str) -> anyhow::Error {
         let line = line_of(source, self.at);
         let text = source.lines().nth(line - 1).unwrap_or_default().trim();
-        let text: String = text.chars().take(160).collect();
+        let text: String = text
+            .replace(char::is_control, " ")
+            .chars()
+            .take(160)
+            .collect();
         anyhow::anyhow!("{origin}:{line}: {}\n  {line} | {text}", self.message)
     }
 }

@@ -4,6 +4,7 @@ mod case;
 mod matcher;
 mod mistake;
 mod parameters;
+mod reading;
 mod step;
 mod step_reader;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use toml::de::DeTable;
 
 pub use case::{Case, Load, Stack};
 pub use matcher::Matcher;
+pub use reading::*;
 pub use step::*;
 pub use text::{Text, Texts, Time, Values};
 

@@ -8,7 +8,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::matcher::Matcher;
 use super::mistake::{Mistake, Node, decode, line_of, list, suggestion, table};
-use super::step::{Body, Control, Demands, Reading, Step};
+use super::reading::Reading;
+use super::step::{Body, Control, Demands, Fault, Step};
 use super::text::names;
 
 const FAULTS: &str = "partition isolate cut loss throttle heal kill stop start restart freeze \
@@ -194,7 +195,7 @@ impl StepReader<'_> {
                 let need = if of.is_some() { "takes no" } else { "needs" };
                 return Err(format!("`{}` {need} `of`", step.title));
             }
-            Body::Fault(super::step::Fault::Partition { partition }) if partition.len() < 2 => {
+            Body::Fault(Fault::Partition { partition }) if partition.len() < 2 => {
                 return Err("a partition needs two groups or more; or use `isolate`".into());
             }
             _ => {}

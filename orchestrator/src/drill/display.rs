@@ -1,0 +1,84 @@
+//! What `devral drill` prints.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::campaign::{Finished, Planned};
+use super::file::Drill;
+use super::{catalog, table};
+use crate::output;
+
+pub fn list(json: bool) -> Result<()> {
+    let names = catalog::builtin()?.into_iter().map(|(name, _)| name);
+    let drills: Vec<_> = names
+        .map(|name| catalog::load(&name, &[]))
+        .collect::<Result<_>>()?;
+    if json {
+        let entry = |drill: &Drill| json!({"drill": drill.name, "description": drill.description, "on_request": drill.on_request});
+        output::print_json(&json!({"drills": Vec::from_iter(drills.iter().map(entry))}))?;
+    } else {
+        let rows = drills.into_iter().map(|drill| {
+            let note = if drill.on_request {
+                " (on request)"
+            } else {
+                ""
+            };
+            vec![drill.name, drill.description + note]
+        });
+        output::print(output::table(&["DRILL", "WHAT IT SHOWS"], rows))?;
+    }
+    Ok(())
+}
+
+pub fn plans(plans: &[Planned], json: bool) -> Result<()> {
+    let mut cases = Vec::new();
+    for case in plans.iter().flat_map(|plan| &plan.drill.cases) {
+        let steps: Vec<_> = case.steps.iter().map(|step| step.title.as_str()).collect();
+        if !json {
+            output::print(format!("{}\n  {}", case.name, steps.join("\n  ")))?;
+        }
+        cases.push(json!({"name": case.name, "steps": steps}));
+    }
+    if json {
+        output::print_json(&json!({"cases": cases}))?;
+    }
+    Ok(())
+}
+
+pub fn summary(
+    Finished {
+        history,
+        verdict,
+        folder,
+        ..
+    }: &Finished,
+) -> String {
+    let word = if verdict.passed { "PASSED" } else { "FAILED" };
+    let mut lines = vec![format!("{}: {word}", history.drill)];
+    lines.extend(history.tables.iter().map(table::render));
+    for run in &verdict.runs {
+        let mode = run
+            .unsafe_mode
+            .as_ref()
+            .map(|mode| format!(" (UNSAFE mode {mode})"));
+        let found = run
+            .analysis
+            .findings
+            .iter()
+            .map(|f| format!("{}: {}", f.kind, f.count));
+        let found = Vec::from_iter(found).join("; ");
+        if !found.is_empty() {
+            lines.push(format!(
+                "The checker failed {}{}: {found}",
+                run.name,
+                mode.unwrap_or_default()
+            ));
+        }
+    }
+    lines.extend(verdict.reasons.iter().map(|reason| format!("- {reason}")));
+    lines.push(format!(
+        "Report: {}\n",
+        folder.join(devral_history::REPORT_FILE).display()
+    ));
+    lines.join("\n")
+}
