@@ -56,11 +56,20 @@ impl Lineage {
 
     /// The position of a WAL in this lineage that ends at `lsn`.
     pub fn position(&self, lsn: Lsn) -> Position {
-        let reign: Option<&Reign> = self.0.iter().rfind(|reign| reign.start < lsn);
         Position {
-            term: reign.map_or(Term(0), |reign| reign.term),
+            term: self.reign_at(lsn).map_or(Term(0), |reign| reign.term),
             lsn,
         }
+    }
+
+    /// The timeline of the last record of a WAL that ends at `lsn`.
+    pub fn timeline_at(&self, lsn: Lsn) -> Timeline {
+        self.reign_at(lsn)
+            .map_or(Timeline(1), |reign| reign.timeline)
+    }
+
+    fn reign_at(&self, lsn: Lsn) -> Option<&Reign> {
+        self.0.iter().rfind(|reign| reign.start < lsn)
     }
 
     /// The lineage after a promotion, without the reigns that the node's WAL never reached.

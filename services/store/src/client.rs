@@ -113,6 +113,10 @@ pub async fn status() -> anyhow::Result<()> {
     Ok(())
 }
 
+pub fn url() -> anyhow::Result<()> {
+    secrets::print_app_url(Shared::read(&mut Settings::from_env())?.tls_dir.is_some())
+}
+
 pub async fn send(request: Request) -> anyhow::Result<()> {
     Nodes::find().await?.send(&request, None).await
 }

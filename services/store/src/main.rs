@@ -53,7 +53,7 @@ async fn run(command: Option<Command>) -> anyhow::Result<()> {
         Some(Command::Pause) => client::send(Request::Pause).await,
         Some(Command::Resume) => client::send(Request::Resume).await,
         Some(Command::Reinit { node }) => client::reinit(node).await,
-        Some(Command::Url) => secrets::print_app_url(),
+        Some(Command::Url) => client::url(),
         Some(Command::Recover) => state::mark_survivor(),
         Some(Command::Probe { path }) => devral_service::admin::probe(&path).await,
     }

@@ -40,7 +40,10 @@ pub async fn run() -> anyhow::Result<()> {
     {
         warn!("{warning}");
     }
-    let secrets = Secrets::obtain(config.app_password.as_deref())?;
+    let secrets = Secrets::obtain(
+        config.app_password.as_deref(),
+        config.shared.tls_dir.is_some(),
+    )?;
     let link = Link::new(&secrets.control_token, config.shared.tls()?);
     let mut state = State::open(&config.name).await?;
     if state::is_survivor() {

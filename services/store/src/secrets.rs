@@ -23,7 +23,7 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub fn obtain(supplied_app_password: Option<&str>) -> anyhow::Result<Self> {
+    pub fn obtain(supplied_app_password: Option<&str>, tls: bool) -> anyhow::Result<Self> {
         if let Some(password) = supplied_app_password {
             update(APP_PASSWORD, password)?;
         }
@@ -33,7 +33,7 @@ impl Secrets {
             replication: read_or_generate(REPLICATION_PASSWORD, PRIVATE)?,
             control_token: read_or_generate(CONTROL_TOKEN, PRIVATE)?,
         };
-        if let Err(error) = update(APP_URL, &app_url(&secrets.app)) {
+        if let Err(error) = update(APP_URL, &app_url(&secrets.app, tls)) {
             tracing::warn!("apps must get their database URL some other way: {error:#}");
         }
         Ok(secrets)
@@ -44,16 +44,15 @@ pub fn control_token() -> anyhow::Result<String> {
     read(CONTROL_TOKEN)
 }
 
-pub fn print_app_url() -> anyhow::Result<()> {
-    println!("{}", app_url(&read(APP_PASSWORD)?));
+pub fn print_app_url(tls: bool) -> anyhow::Result<()> {
+    println!("{}", app_url(&read(APP_PASSWORD)?, tls));
     Ok(())
 }
 
-fn app_url(password: &str) -> String {
-    format!(
-        "postgres://app:{}@gate:5432/app",
-        utf8_percent_encode(password, NON_ALPHANUMERIC)
-    )
+fn app_url(password: &str, tls: bool) -> String {
+    let password = utf8_percent_encode(password, NON_ALPHANUMERIC);
+    let options: &str = if tls { "?sslmode=require" } else { "" };
+    format!("postgres://app:{password}@gate:5432/app{options}")
 }
 
 fn read(path: &str) -> anyhow::Result<String> {
@@ -85,7 +84,7 @@ mod tests {
     #[test]
     fn a_password_stays_text_in_the_url() {
         assert_eq!(
-            super::app_url("a@b/%1"),
+            super::app_url("a@b/%1", false),
             "postgres://app:a%40b%2F%251@gate:5432/app"
         );
     }

@@ -28,6 +28,7 @@ pub(super) struct Clock {
     promoted_at: Duration,
     probe_at: Duration,
     beat_at: Duration,
+    review_at: Duration,
     progress: u64,
     stranded_for: Duration,
     suspected_at: Option<Duration>,
@@ -46,6 +47,7 @@ impl Clock {
             promoted_at: Duration::ZERO,
             probe_at: policy.interval,
             beat_at: Duration::ZERO,
+            review_at: Duration::ZERO,
             progress: 0,
             stranded_for: Duration::ZERO,
             suspected_at: None,
@@ -120,6 +122,11 @@ impl Node {
             self.clock.probe_at = now + self.policy.interval;
             self.probe();
         }
+        // Probes fall only while the heartbeat is silent, and a standby can be stranded while it is not.
+        if now >= self.clock.review_at {
+            self.clock.review_at = now + self.policy.interval;
+            self.measure_stranding();
+        }
     }
 
     /// When [`Node::advance`] is next needed if nothing else happens.
@@ -127,6 +134,7 @@ impl Node {
         let clock: &Clock = &self.clock;
         [
             clock.beat_at,
+            clock.review_at,
             clock.electing_at + PATIENCE_FOR_STRAGGLERS,
             clock.electing_at + PATIENCE_FOR_THE_RIGHT_NODE,
         ]
@@ -144,7 +152,6 @@ impl Node {
             *waited += 1;
         }
         self.measure_progress();
-        self.measure_stranding();
     }
 
     /// A slow takeover goes on; only a stuck one is replaced. Progress is a standby's catching

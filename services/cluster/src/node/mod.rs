@@ -100,6 +100,8 @@ pub struct Node {
     crashed: BTreeMap<NodeName, (Term, Duration)>,
     postgres: Postgres,
     survey: Survey,
+    /// The LSN of the survey before the last.
+    earlier_lsn: Option<Lsn>,
     running: Option<Task>,
     /// The last term that this process reported for. It may be promoted in no other.
     reported: Option<Term>,
@@ -130,6 +132,7 @@ impl Node {
             crashed: BTreeMap::new(),
             postgres: Postgres::Stopped,
             survey: Survey::default(),
+            earlier_lsn: None,
             running: None,
             reported: None,
             resigned: None,
@@ -181,7 +184,7 @@ impl Node {
     }
 
     pub fn surveyed(&mut self, survey: Survey) {
-        self.survey = survey;
+        self.earlier_lsn = std::mem::replace(&mut self.survey, survey).lsn;
     }
 
     pub fn measured_volume(&mut self, full: bool) {

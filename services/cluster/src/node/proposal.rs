@@ -170,9 +170,8 @@ impl Node {
         }
     }
 
-    /// A live standby that does not count yet, and is close enough that commits can wait for it.
+    /// A live standby that does not count yet, and keeps up well enough that commits can wait for it.
     fn newcomer(&self, record: &Record) -> Option<Member> {
-        const CLOSE_ENOUGH: u64 = 8 << 20;
         let heard = |member: &Member| {
             self.peers
                 .get(&member.name)
@@ -182,7 +181,7 @@ impl Node {
             .survey
             .standbys
             .iter()
-            .filter(|standby| standby.lag_bytes <= CLOSE_ENOUGH);
+            .filter(|standby| self.earlier_lsn.is_some_and(|lsn| standby.flushed >= lsn));
         close
             .map(|standby| &standby.member)
             .find(|member| !record.cohort.counts(&member.name, member.incarnation) && heard(member))

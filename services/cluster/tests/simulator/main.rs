@@ -1,0 +1,92 @@
+//! Drives the real decision code through seeded schedules of faults, against a model of
+//! PostgreSQL, etcd and the network.
+//!
+//! `SIMULATOR_SEED=N` replays one schedule and prints its transcript. `SIMULATOR_SCHEDULES=N` runs
+//! more of them.
+#![allow(clippy::unwrap_used, reason = "a broken model should fail the test")]
+
+mod faults;
+mod host;
+mod invariants;
+mod manager;
+mod schedule;
+mod world;
+
+use invariants::Violation;
+use schedule::{Ending, run};
+use world::Planted;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap())
+}
+
+#[test]
+fn no_schedule_breaks_an_invariant() {
+    if let Some(seed) = setting("SIMULATOR_SEED") {
+        let (ending, transcript) = run(seed, None, true);
+        println!("{}", transcript.join("\n"));
+        ending.unwrap();
+        return;
+    }
+    let schedules = setting("SIMULATOR_SCHEDULES").unwrap_or(4000);
+    let mut healthy = 0;
+    let mut failures = Vec::new();
+    for seed in 0..schedules {
+        match run(seed, None, false).0 {
+            Ok(ending) => healthy += u64::from(ending == Ending::Healthy),
+            Err(violation) => failures.push(format!(
+                "{violation:?}: replay it with SIMULATOR_SEED={seed}"
+            )),
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    // Wipes may leave a cluster that rightly refuses to serve. They must not be the usual case.
+    assert!(
+        healthy * 10 >= schedules * 8,
+        "only {healthy} of {schedules} ended healthy"
+    );
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let (_, transcript) = run(7, None, true);
+    assert!(transcript.len() > 20);
+    assert_eq!(transcript, run(7, None, true).1);
+}
+
+fn catches(planted: Planted, expected: fn(&Violation) -> bool) {
+    let caught = (0..4000).any(|seed| {
+        run(seed, Some(planted), false)
+            .0
+            .is_err_and(|v| expected(&v))
+    });
+    assert!(caught, "no schedule caught {planted:?}");
+}
+
+fn is_loss(violation: &Violation) -> bool {
+    matches!(violation, Violation::Lost { .. })
+}
+
+#[test]
+fn it_catches_one_report_too_few() {
+    catches(Planted::OneReportTooFew, |v| {
+        matches!(v, Violation::TwoCanCommit(..))
+    });
+}
+
+#[test]
+fn it_catches_following_without_the_ancestry_check() {
+    catches(Planted::NoAncestryCheck, is_loss);
+}
+
+#[test]
+fn it_catches_growing_the_cohort_in_the_wrong_order() {
+    catches(Planted::GrowsBeforeWaiting, is_loss);
+}
+
+#[test]
+fn it_catches_a_cluster_that_never_takes_over() {
+    catches(Planted::NeverSuspects, |v| {
+        matches!(v, Violation::DoesNotServe)
+    });
+}

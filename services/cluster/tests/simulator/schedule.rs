@@ -1,0 +1,143 @@
+//! One seed's story: bootstrap, faults, a bare majority, and then everything mended.
+
+use crate::{
+    faults::{Fault, KINDS, RANDOM},
+    invariants::Violation,
+    world::{Planted, STEP, World},
+};
+use devral_cluster::{Policy, SingleCopy, Topology, api::Request, summary::summarise};
+use rand::{RngExt, seq::IndexedRandom};
+
+/// How many steps a cluster gets to serve, or to heal: two minutes.
+const PATIENCE: u32 = 4800;
+
+const SHAPES: [(&str, Option<&str>, SingleCopy); 8] = [
+    ("a,b", None, SingleCopy::Allow),
+    ("a,b", Some("w"), SingleCopy::Allow),
+    ("a,b", Some("w"), SingleCopy::Allow),
+    ("a,b", Some("w"), SingleCopy::Block),
+    ("a,b,c", None, SingleCopy::Allow),
+    ("a,b,c", None, SingleCopy::Allow),
+    ("a,b,c,d", None, SingleCopy::Allow),
+    ("a,b,c,d,e", None, SingleCopy::Allow),
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Healthy,
+    /// Too much was wiped for any election to be safe.
+    NeedsRecovery,
+}
+
+pub fn run(
+    seed: u64,
+    planted: Option<Planted>,
+    record: bool,
+) -> (Result<Ending, Violation>, Vec<String>) {
+    let (nodes, witness, single_copy) = SHAPES[seed as usize % SHAPES.len()];
+    let topology = Topology::parse(nodes, witness.map(|name| name.parse().unwrap())).unwrap();
+    let policy = Policy {
+        topology,
+        interval: STEP * 8,
+        misses: 3,
+        unsafe_mode: None,
+        single_copy,
+    };
+    let mut world = World::new(seed, policy, planted);
+    world.transcript = record.then(Vec::new);
+    (story(&mut world), world.transcript.unwrap_or_default())
+}
+
+fn story(world: &mut World) -> Result<Ending, Violation> {
+    let size = world.hosts.len();
+    (0..size).for_each(|host| world.boot(host));
+    if !world.run_until(World::is_healthy)? {
+        return Err(Violation::DoesNotHeal);
+    }
+
+    world.slowness = *[0.0, 0.0, 0.02, 0.15].choose(&mut world.rng).unwrap();
+    if world.rng.random_bool(0.4) {
+        let (kind, faults) = KINDS.choose(&mut world.rng).unwrap();
+        world.note(|_| format!("the kind is {kind}"));
+        let primary = world.primary_index();
+        for &(fault, offset) in *faults {
+            world.inject(fault, (primary + offset) % size);
+            world.idle()?;
+        }
+    }
+    for _ in 0..world.rng.random_range(0..20) {
+        let fault = *RANDOM.choose(&mut world.rng).unwrap();
+        let stopped = (0..size).find(|&host| world.hosts[host].manager.is_none());
+        let target = match stopped {
+            Some(stopped) if fault == Fault::Start => stopped,
+            _ if world.rng.random_bool(0.4) => world.primary_index(),
+            _ => world.rng.random_range(0..size),
+        };
+        world.inject(fault, target);
+        world.idle()?;
+    }
+
+    world.slowness = 0.0;
+    world.inject(Fault::Heal, 0);
+    for host in 0..size {
+        world.hosts[host].full = false;
+        world.inject(Fault::Thaw, host);
+        world.inject(Fault::Start, host);
+    }
+    for _ in 0..(size - 1) / 2 {
+        let victim = world.rng.random_range(0..size);
+        world.inject(Fault::Vanish, victim);
+    }
+    let target = world.ledger.commits() + 30;
+    if !world
+        .run_until(|world| world.ledger.commits() >= target || !world.has_majority_with_data())?
+    {
+        return Err(Violation::DoesNotServe);
+    }
+
+    (0..size).for_each(|host| world.inject(Fault::Start, host));
+    match world.run_until(|world| world.is_healthy() || !world.has_majority_with_data())? {
+        true if world.is_healthy() => Ok(Ending::Healthy),
+        // It must stay safe while it refuses to serve, too.
+        true => (0..200)
+            .try_for_each(|_| world.step())
+            .map(|()| Ending::NeedsRecovery),
+        false => Err(Violation::DoesNotHeal),
+    }
+}
+
+impl World {
+    /// Faults that fall in the middle of a takeover matter as much as those that wait for its end.
+    fn idle(&mut self) -> Result<(), Violation> {
+        let longest = *[4, 20, 80].choose(&mut self.rng).unwrap();
+        (0..self.rng.random_range(0..longest)).try_for_each(|_| self.step())
+    }
+
+    fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<bool, Violation> {
+        for _ in 0..PATIENCE / 10 {
+            if self
+                .etcd
+                .as_ref()
+                .is_some_and(|stamped| stamped.record.paused)
+            {
+                (0..self.hosts.len()).for_each(|host| self.ask(host, &Request::Resume));
+            }
+            (0..10).try_for_each(|_| self.step())?;
+            if done(self) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn is_healthy(&self) -> bool {
+        let managers = self.hosts.iter().filter_map(|host| host.manager.as_ref());
+        summarise(
+            &self.policy,
+            &managers
+                .map(|manager| manager.node.status())
+                .collect::<Vec<_>>(),
+        )
+        .healthy
+    }
+}
