@@ -1,6 +1,6 @@
 //! A client's socket as hyper sees it. It reports progress, and carries out relays.
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Write};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -10,6 +10,8 @@ use tokio::net::TcpStream;
 
 use super::Session;
 use crate::wire::StandIn;
+
+const SMALL_RESPONSE: usize = 1024;
 
 pub struct ClientStream {
     pub socket: TcpStream,
@@ -25,6 +27,16 @@ impl ClientStream {
             mid_response: false,
             session,
         }
+    }
+
+    /// For a small response, a copy and `send` cost less than `writev`.
+    fn poll_gather(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        let (socket, mut joined) = (Pin::new(&mut self.socket), [0; SMALL_RESPONSE]);
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() > SMALL_RESPONSE {
+            return socket.poll_write_vectored(cx, slices);
+        }
+        let length = joined.as_mut_slice().write_vectored(slices)?;
+        socket.poll_write(cx, &joined[..length])
     }
 
     fn poll_relay(&mut self, cx: &mut Context<'_>, most: usize) -> Poll<io::Result<usize>> {
@@ -74,7 +86,7 @@ impl AsyncWrite for ClientStream {
         let written = ready!(match (&slices[..real], slices.first()) {
             ([], Some(stand_in)) => self.poll_relay(cx, stand_in.len()),
             ([only], _) => Pin::new(&mut self.socket).poll_write(cx, only),
-            (real, _) => Pin::new(&mut self.socket).poll_write_vectored(cx, real),
+            (real, _) => self.poll_gather(cx, real),
         })?;
         self.session.state().progress.wrote();
         Poll::Ready(Ok(written))

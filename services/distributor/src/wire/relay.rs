@@ -10,7 +10,7 @@ use std::sync::{LazyLock, Mutex};
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
-use nix::fcntl::{OFlag, SpliceFFlags, splice};
+use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, splice};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
@@ -19,6 +19,8 @@ use crate::upstream::Lease;
 
 /// The most moved by one system call.
 const STRIDE: usize = 1 << 20;
+/// Four times the default. Linux allows a user 256 of these before it hands out smaller ones.
+const PIPE_BYTES: i32 = 256 << 10;
 const MAX_SPARE_PIPES: usize = 32;
 
 /// Only its address matters. It is never read or written, so it is never resident.
@@ -143,6 +145,7 @@ impl Pipe {
             return Ok(pipe);
         }
         let (out, into) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+        let _stays_small = fcntl(&into, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES));
         Ok(Self { out, into, held: 0 })
     }
 
