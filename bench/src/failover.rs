@@ -34,7 +34,7 @@ pub async fn devral(options: &Options, report: &Report) -> anyhow::Result<()> {
 pub async fn patroni(options: &Options, report: &Report) -> anyhow::Result<()> {
     let measure = async |make| {
         let cluster = Cluster::up(make, false).await?;
-        let faults = [Fault::Kill, Fault::Isolate, Fault::Switchover].repeat(options.runs.into());
+        let faults = [Fault::Switchover, Fault::Kill, Fault::Isolate].repeat(options.runs.into());
         endure(&cluster, None, faults, report).await?;
         memory(&cluster, ["patroni", "haproxy"], report).await
     };

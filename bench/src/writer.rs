@@ -15,6 +15,8 @@ use tokio::time::{MissedTickBehavior, timeout};
 use tokio_postgres::{Client, NoTls};
 
 const INTERVAL: Duration = Duration::from_millis(10);
+/// Short, so that a connection that hangs does not make an outage look longer than it is.
+const SQL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Route {
     /// Inserts over one connection, which is opened again after any error.
@@ -49,7 +51,7 @@ impl Route {
                     client.batch_execute(&insert).await?;
                     anyhow::Ok(client)
                 };
-                *open = Some(timeout(Duration::from_secs(10), insert).await??);
+                *open = Some(timeout(SQL_TIMEOUT, insert).await??);
             }
             Self::Http { url, client } => {
                 let loan = format!(r#"{{"book_id":{number},"member_id":1,"branch_id":1}}"#);

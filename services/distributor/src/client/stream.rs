@@ -30,7 +30,11 @@ impl ClientStream {
     }
 
     /// For a small response, a copy and `send` cost less than `writev`.
-    fn poll_gather(&mut self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_gather(
+        &mut self,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         let (socket, mut joined) = (Pin::new(&mut self.socket), [0; SMALL_RESPONSE]);
         if slices.iter().map(|slice| slice.len()).sum::<usize>() > SMALL_RESPONSE {
             return socket.poll_write_vectored(cx, slices);
