@@ -39,7 +39,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("tcp_keepalives_interval", "2"),
     ("timezone", "UTC"),
     ("unix_socket_directories", SOCKET_DIR),
-    ("wal_keep_size", "512MB"),
+    ("wal_keep_size", "256MB"),
     ("wal_receiver_status_interval", "1s"),
     ("wal_receiver_timeout", "8s"),
     ("wal_sender_timeout", "8s"),

@@ -106,6 +106,7 @@ impl Source {
         let mut rewind = Command::new("pg_rewind");
         rewind.args([
             "--no-ensure-shutdown",
+            "--no-sync",
             "-D",
             PGDATA,
             "--source-server",
@@ -132,7 +133,12 @@ impl Source {
             &self.upstream.slot,
         ]);
         processes::run(
-            backup.args(["--checkpoint=fast", "--no-manifest", "--no-password"]),
+            backup.args([
+                "--checkpoint=fast",
+                "--no-manifest",
+                "--no-sync",
+                "--no-password",
+            ]),
             "",
         )
         .await
@@ -140,6 +146,7 @@ impl Source {
     }
 
     /// Starts the new directory, which may need WAL from the primary before it is consistent.
+    /// PostgreSQL syncs all of it first, as after any unclean stop, so the tools need not.
     pub async fn catch_up(&self, server: &mut Server) -> anyhow::Result<()> {
         server.prepare().await?;
         server.conf.stream_from(Some(&self.upstream))?;
