@@ -34,6 +34,9 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     }
     let project = if args.live {
         Some(global.project().await?)
+    } else if global.project_name.is_some() && global.files.is_empty() {
+        // A running project knows its own files. Any other is in this folder.
+        global.project().await.ok()
     } else {
         None
     };
@@ -42,8 +45,8 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
         .map_or_else(|| global.compose(), |project| project.compose.clone());
     let budget = Budget::from_compose(&compose.config().await?.0.to_string())?;
     let assessment = match &project {
-        Some(project) => Assessment::live(budget, project).await?,
-        None => Assessment::of(budget),
+        Some(project) if args.live => Assessment::live(budget, project).await?,
+        _ => Assessment::of(budget),
     };
     print(&assessment, global)
 }

@@ -14,7 +14,7 @@ const RATES: std::ops::RangeInclusive<f64> = 0.1..=10_000.0;
 /// Also the default at a fixed rate, where it is reached only in an outage.
 const MOST_IN_FLIGHT: usize = 2_000;
 const DEFAULT_SQL_CONNECTIONS: usize = 4;
-/// A history is held in memory, at some 200 bytes an operation.
+/// A history is held in memory, at a few hundred bytes an operation.
 const MOST_OPERATIONS: u64 = 10_000_000;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);

@@ -20,8 +20,9 @@ pub fn is_pooler(service: &Service) -> bool {
 
 pub fn is_server(service: &Service) -> bool {
     let words = service.words();
+    // MySQL has a max_connections too.
     let stated = service.label(label::MAX_CONNECTIONS).is_some()
-        || setting(service, "max_connections").is_some();
+        || (runs(&words, "postgres") && setting(service, "max_connections").is_some());
     let tool = spellings::CLIENT_PROGRAMS
         .iter()
         .any(|program| runs(&words, program))

@@ -69,8 +69,8 @@ fn judge_run(run: &Run) -> RunVerdict {
         .filter(|check| !check.passed)
         .map(|check| {
             format!(
-                "{}: expected {}, measured {}",
-                check.name, check.expected, check.measured
+                "{}: {}, expected {}",
+                check.name, check.measured, check.expected
             )
         });
     let reasons: Vec<_> = stopped
@@ -88,17 +88,20 @@ fn judge_run(run: &Run) -> RunVerdict {
     }
 }
 
+/// A row goes by its first cell.
 pub(crate) fn mismatches(table: &Table) -> Vec<String> {
     let mut reasons = Vec::new();
-    for (index, row) in table.rows.iter().enumerate() {
+    for row in &table.rows {
         for (position, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.passed) {
+            let prefix = match table.rows.len() {
+                1 => String::new(),
+                _ => format!("{}, ", row[0].measured),
+            };
             reasons.push(format!(
-                "{}, row {}, {}: expected {}, measured {}",
-                table.title,
-                index + 1,
-                table.columns.get(position).map_or("", String::as_str),
-                cell.expected.as_deref().unwrap_or("something else"),
-                cell.measured
+                "{prefix}{}: {}, expected {}",
+                table.columns.get(position).unwrap_or(&table.title),
+                cell.measured,
+                cell.expected.as_deref().unwrap_or("something else")
             ));
         }
     }

@@ -235,6 +235,17 @@ fn a_pooler_counts_in_place_of_its_clients() {
 }
 
 #[test]
+fn other_servers_are_left_out() {
+    let services = json!({
+        "pg": {"image": "postgres"},
+        "mysql": {"image": "mysql", "command": ["--max_connections=5"]},
+        "cache": {"image": "redis"},
+        "app": {"environment": {"DB_HOST": "mysql", "CACHE": "redis://cache?pool_size=50", "DB_POOL": "9"}},
+    });
+    assert_eq!(only(services), (0, Fits));
+}
+
+#[test]
 fn all_gates_share_one_limit() {
     let gate = json!({"scale": 3, "labels": {"devral.part": "gate"}, "environment": {"DEVRAL_CONNECTION_LIMIT": "64"}});
     let app = |gate| json!({"scale": 5, "labels": {"devral.database": gate}, "environment": {"DEVRAL_POOL_SIZE": "8"}});

@@ -11,7 +11,7 @@ use minijinja::{Environment, UndefinedBehavior};
 use serde_json::json;
 
 use crate::verdict::mismatches;
-use crate::{History, Run, RunVerdict, Verdict, judge};
+use crate::{History, Run, RunVerdict, Takeover, Verdict, judge};
 
 pub const HISTORY_FILE: &str = "history.json";
 pub const REPORT_FILE: &str = "report.html";
@@ -104,12 +104,14 @@ fn run_view((run, verdict): (&Run, &RunVerdict)) -> serde_json::Value {
             "examples": examples.collect::<Vec<_>>(),
         })
     });
+    let total = |takeover: &Takeover| takeover.phases.iter().map(|phase| phase.seconds).sum();
     json!({
         "verdict": verdict,
         "seconds": run.end.seconds(),
         "findings": findings.collect::<Vec<_>>(),
         "unchecked": run.workloads.iter().filter(|trace| trace.read_back.is_none()).map(|trace| &trace.name).collect::<Vec<_>>(),
         "takeovers": run.takeovers,
+        "slowest_takeover": run.takeovers.iter().map(total).fold(0.001, f64::max),
         "timeline": timeline::draw(run),
     })
 }

@@ -229,8 +229,8 @@ fn an_error_a_check_and_a_table_can_each_fail_a_drill() {
         judge(&history).reasons,
         [
             "stopped early: no primary",
-            "term: expected 2, measured 3",
-            "Pools, row 1, peak: expected 8, measured 9"
+            "term: 3, expected 2",
+            "peak: 9, expected 8"
         ]
     );
 }
