@@ -75,6 +75,7 @@ services:
       DATABASE_URL_FILE: /run/secrets/url
       PGSSLROOTCERT: /run/secrets/ca.crt
       DEVRAL_POOL_SIZE: ${DEVRAL_POOL_SIZE:-8}
+      DEVRAL_REQUEST_DEADLINE: ${DEVRAL_REQUEST_DEADLINE:-}
     secrets: [ca.crt, url]
     healthcheck: *ready-once
     deploy:

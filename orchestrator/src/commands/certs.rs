@@ -165,7 +165,7 @@ fn passwords() -> Files {
     vec![
         (
             "url",
-            format!("postgresql://app:{password}@gate:5432/app?sslmode=require"),
+            format!("postgres://app:{password}@gate:5432/app?sslmode=require"),
         ),
         ("password", password),
         ("control-token", draw()),

@@ -100,7 +100,9 @@ async fn a_slot_lasts_as_long_as_its_backend(stack: &Stack) -> Result<()> {
     let gate = stack.address()?;
     let holder = connect(gate).await?;
     holder.batch_execute("SELECT pg_advisory_lock(1)").await?;
-    let url = format!("postgres://app:{PASSWORD}@{gate}/app");
+    // Otherwise PostgreSQL soon notices that the client has gone, and ends the backend itself.
+    let unaware = "options=-cclient_connection_check_interval%3D0";
+    let url = format!("postgres://app:{PASSWORD}@{gate}/app?{unaware}");
     let (leaver, connection) = tokio_postgres::connect(&url, NoTls).await?;
     let blocked = eventually("the second session's wait", async || {
         holder
@@ -157,34 +159,41 @@ async fn postgresqls_own_refusal_counts(stack: &Stack) -> Result<()> {
     .await
 }
 
+/// Run in a container, because Docker's proxy for a published port does not outlive that many sockets.
+const CROWD: &str = r#"
+    ulimit -n 6000
+    trap '' PIPE
+    read -r gate _ < <(getent ahostsv4 gate)
+    openings=('' "\0\0\x27\x10\0\x03\0\0$(printf %9000s)" 'GET / HT' '\0\0')
+    for ((i = 0; i < 5000; i++)); do
+        exec {socket}<>"/dev/tcp/$gate/5432"
+        printf %b "${openings[i % 4]}" >&"$socket"
+        crowd+=("$socket")
+    done
+    PGPASSWORD=$0 psql -h gate -U app -Atc "SELECT 'logged in'" app
+    for socket in "${crowd[@]}"; do
+        read -r -N 1 -u "$socket" tag && [ "$tag" = E ] && ((++refused))
+    done
+    echo "$refused refused"
+"#;
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Docker"]
 async fn five_thousand_idle_slow_and_garbled_clients_are_refused_within_a_memory_cap() -> Result<()>
 {
-    devral_service::http::raise_file_limit()?;
     let stack = Stack::up(&[]).await?;
     stack.docker(&["update", "--memory=32m", "--memory-swap=32m"], "gate")?;
     let gate = stack.address()?;
     let bystander = connect(gate).await?;
 
-    let almost_a_packet = [&b"\0\0\x27\x10\0\x03\0\0"[..], &[b'x'; 9000]].concat();
-    let openings = [&b""[..], &almost_a_packet, b"GET / HT", b"\0\0"];
-    let mut crowd = Vec::new();
-    for opening in openings.iter().cycle().take(5000) {
-        let mut socket = TcpStream::connect(gate).await?;
-        socket.write_all(opening).await?;
-        crowd.push(socket);
-    }
-    // Docker's port proxy can hold a login's packet back until the crowd has pushed it out of the lobby.
-    let newcomer = eventually("a login", async || Ok(connect(gate).await?)).await?;
-    newcomer.batch_execute("SELECT 1").await?;
-    println!(
-        "resident: {}",
-        stack.metric("devral_resident_memory_bytes{process=\"gate\"}")?
+    assert_eq!(
+        stack.exec("store-1", &["bash", "-c", CROWD, PASSWORD])?,
+        "logged in\n5000 refused\n"
     );
-    for mut socket in crowd {
-        assert_eq!(socket.read_u8().await?, b'E');
-    }
+    print!(
+        "{}",
+        stack.exec("gate", &["grep", "VmHWM", "/proc/1/status"])?
+    );
     bystander.batch_execute("SELECT 1").await?;
     assert_eq!(
         [
