@@ -53,10 +53,22 @@ pub fn running(programs: &[&str]) -> Vec<u32> {
         .collect()
 }
 
-/// What `ps` shows for a process.
-pub fn title(pid: u32) -> Option<String> {
-    let line: String = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
-    Some(line.trim_end_matches(['\0', ' ']).to_owned())
+/// PostgreSQL's startup process, and the WAL segment that it is at.
+pub fn startup() -> Option<(u32, String)> {
+    running(&["postgres"]).into_iter().find_map(|pid| {
+        let title: String = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        let (_, activity) = title.trim_end_matches(['\0', ' ']).split_once("startup ")?;
+        Some((pid, activity.rsplit(' ').next()?.to_owned()))
+    })
+}
+
+/// If the process is asleep, something that tells this sleep from its next.
+pub fn current_sleep(pid: u32) -> Option<String> {
+    let status: String = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let count: &str = status
+        .lines()
+        .find(|line| line.starts_with("voluntary_ctxt_switches"))?;
+    status.contains("S (sleeping)").then(|| count.to_owned())
 }
 
 /// The resident memory of all processes of one program, with what they share counted once.

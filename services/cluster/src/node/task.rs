@@ -93,7 +93,9 @@ impl Node {
     pub fn task_is_stale(&self) -> bool {
         let current = |term: Term| self.record().is_some_and(|record| record.term == term);
         match &self.running {
-            Some(Task::Rebuild { lineage, .. }) => self.leaving || !current(lineage.term()),
+            Some(Task::Follow { lineage, .. } | Task::Rebuild { lineage, .. }) => {
+                self.leaving || !current(lineage.term())
+            }
             Some(Task::Promote { term, .. }) => !current(*term),
             Some(Task::Detach) => self.discard || self.leaving,
             Some(Task::Require { .. } | Task::Open | Task::Prepare { .. }) => {

@@ -183,6 +183,12 @@ impl Conf {
         self.write()
     }
 
+    /// Recovery insists on a command that fetches archived WAL. This one never finds any.
+    pub fn recover_to_the_end(&mut self) -> anyhow::Result<()> {
+        self.current.set("restore_command", "false");
+        self.write()
+    }
+
     pub fn admit_app(&self, admit: bool) -> anyhow::Result<()> {
         let (host, app): (&str, &str) = (self.host, if admit { "scram-sha-256" } else { "reject" });
         let rules: String = format!(

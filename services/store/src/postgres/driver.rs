@@ -3,7 +3,7 @@
 use super::{
     conf::{Conf, Upstream},
     detach::detach,
-    lead,
+    lead, parked,
     rebuild::{self, Source},
     server::Server,
     survey, wal,
@@ -114,8 +114,9 @@ impl Driver {
             Task::Detach => {
                 if !self.server.is_running() {
                     self.settle_promotion().await?;
-                    self.server.prepare().await?;
-                    self.server.start().await?;
+                    if let Some(end) = parked::start_or_park(&mut self.server).await? {
+                        return Ok(Outcome::At(end));
+                    }
                 }
                 return Ok(Outcome::At(detach(&mut self.server).await?));
             }
@@ -204,6 +205,9 @@ impl Driver {
         self.state
             .update(|state| state.durable.lineage = Some(lineage.clone()))
             .await?;
+        if !self.server.is_running() {
+            return self.server.start_streaming(&upstream).await;
+        }
         self.server.conf.stream_from(Some(&upstream))?;
         self.server.signal(Signal::SIGHUP);
         Ok(())

@@ -2,6 +2,7 @@
 
 use super::{
     conf::control_field,
+    parked,
     server::{POLL, Server, control_data, lsn_at},
 };
 use crate::{config::Config, secrets::Secrets};
@@ -38,8 +39,12 @@ pub async fn promote(
     term: Term,
     sync: &SyncRule,
 ) -> anyhow::Result<()> {
-    wait_for(server, term, sync).await?;
-    server.rows("SELECT pg_promote(wait => false)").await?;
+    if server.is_running() {
+        wait_for(server, term, sync).await?;
+        server.rows("SELECT pg_promote(wait => false)").await?;
+    } else {
+        parked::start_promoted(server, &sync.setting(term)).await?;
+    }
     let others = config
         .policy()
         .topology

@@ -4,6 +4,7 @@ mod conf;
 mod detach;
 mod driver;
 mod lead;
+mod parked;
 mod proof;
 mod rebuild;
 mod server;

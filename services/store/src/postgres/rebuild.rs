@@ -148,10 +148,8 @@ impl Source {
     /// Starts the new directory, which may need WAL from the primary before it is consistent.
     /// PostgreSQL syncs all of it first, as after any unclean stop, so the tools need not.
     pub async fn catch_up(&self, server: &mut Server) -> anyhow::Result<()> {
-        server.prepare().await?;
-        server.conf.stream_from(Some(&self.upstream))?;
         tokio::select! {
-            started = server.start() => started?,
+            started = server.start_streaming(&self.upstream) => started?,
             () = recovery_stalls() => bail!("recovery has stalled for {STALL_SECONDS} s"),
         }
         self.confirm()
@@ -161,17 +159,10 @@ impl Source {
 }
 
 async fn recovery_stalls() {
-    let segment = || {
-        let mut titles = processes::running(&["postgres"])
-            .into_iter()
-            .filter_map(processes::title);
-        let title: String = titles.find(|title| title.contains("startup "))?;
-        title.rsplit(' ').next().map(str::to_owned)
-    };
     let (mut last, mut seconds): (Option<String>, u32) = (None, 0);
     while seconds < STALL_SECONDS {
         sleep(Duration::from_secs(1)).await;
-        let now: Option<String> = segment();
+        let now: Option<String> = processes::startup().map(|(_, segment)| segment);
         seconds = if now.is_some() && now == last {
             seconds + 1
         } else {

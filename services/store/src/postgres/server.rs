@@ -1,6 +1,6 @@
 //! The PostgreSQL process, and the manager's session with it.
 
-use super::conf::{CONFIG_FILE, Conf, SESSION_OPTIONS, SOCKET_DIR};
+use super::conf::{CONFIG_FILE, Conf, SESSION_OPTIONS, SOCKET_DIR, Upstream};
 use crate::{
     files::{self, PGDATA},
     processes,
@@ -43,7 +43,9 @@ impl Server {
     /// Configures a standby with no upstream, and no slots from an earlier term.
     pub async fn prepare(&mut self) -> anyhow::Result<()> {
         self.conf.reset(&control_data().await?)?;
-        files::remove(format!("{PGDATA}/postmaster.pid")).await?;
+        for leftover in ["postmaster.pid", "recovery.signal"] {
+            files::remove(format!("{PGDATA}/{leftover}")).await?;
+        }
         files::remove(format!("{SOCKET_DIR}/.s.PGSQL.5432.lock")).await?;
         for slot in files::names(format!("{PGDATA}/pg_replslot"))? {
             files::remove(format!("{PGDATA}/pg_replslot/{slot}")).await?;
@@ -74,6 +76,12 @@ impl Server {
             () = takes_queries => Ok(()),
             () = self.ended() => bail!("PostgreSQL does not start; its log says why. `devral reinit` replaces a standby's data"),
         }
+    }
+
+    pub async fn start_streaming(&mut self, upstream: &Upstream) -> anyhow::Result<()> {
+        self.prepare().await?;
+        self.conf.stream_from(Some(upstream))?;
+        self.start().await
     }
 
     /// Resolves when the postmaster ends; never if none is running.
