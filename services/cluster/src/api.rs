@@ -116,7 +116,7 @@ pub struct NodeStatus {
     pub detail: Option<String>,
     /// The newest record that it knows.
     pub record: Option<Stamped>,
-    /// Its etcd member has been started.
+    /// Its etcd member runs.
     pub voting: bool,
     /// Its last call to etcd reached a majority.
     pub has_quorum: bool,
@@ -124,7 +124,7 @@ pub struct NodeStatus {
     pub report: Option<Report>,
     pub resigned: Option<Resignation>,
     pub upstream: Option<Upstream>,
-    /// It is being rewound or cloned.
+    /// It is being rewound or cloned, and that is getting somewhere.
     pub rebuilding: bool,
     pub volume_full: bool,
     pub unsafe_mode: Option<UnsafeMode>,

@@ -22,6 +22,11 @@ pub enum Wait {
     FurthestIsUnfit {
         node: NodeName,
     },
+    /// A winner could get no commit acknowledged, so its term would only be replaced.
+    TooFewToCommit {
+        have: usize,
+        need: usize,
+    },
     Patience,
 }
 
@@ -73,6 +78,17 @@ pub fn decide(
             need,
             missing,
         });
+    }
+
+    let newcomers = reachable
+        .iter()
+        .filter(|node| policy.topology.holds_data(&node.name) && !node.counts_in(record));
+    let (have, copies): (usize, usize) = (
+        ballots.len() + newcomers.count(),
+        record.cohort.write_quorum(),
+    );
+    if have < copies && !policy.may_shrink() {
+        return Err(Wait::TooFewToCommit { have, need: copies });
     }
 
     let keeps_both: bool = policy.may_shrink() && takeover.cause == Cause::Switchover;

@@ -104,12 +104,7 @@ impl Lineage {
             return Rejoin::Clone;
         };
         let (foreign, ahead) = (&self.0[mine + 1..], &primary.0[theirs + 1..]);
-        let parting: Option<Lsn> = foreign
-            .first()
-            .into_iter()
-            .chain(ahead.first())
-            .map(|reign| reign.start)
-            .min();
+        let parting: Option<Lsn> = foreign.iter().chain(ahead).map(|reign| reign.start).min();
         let diverged: Option<Lsn> = parting.filter(|&parting| end > parting);
         let collides: bool = foreign
             .iter()
@@ -177,6 +172,15 @@ mod tests {
         assert_eq!(
             promote(&adopted, 3, 2, 4, 90),
             promote(&first(), 3, 2, 4, 90)
+        );
+    }
+
+    #[test]
+    fn the_earliest_fork_counts_even_if_a_later_term_made_it() {
+        let primary = promote(&promote(&first(), 2, 2, 3, 100), 3, 3, 4, 95);
+        assert_eq!(
+            first().rejoin(Lsn(100), &primary),
+            Rejoin::Rewind { from: Lsn(95) }
         );
     }
 

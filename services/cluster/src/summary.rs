@@ -29,7 +29,7 @@ pub fn summarise(policy: &Policy, statuses: &[NodeStatus]) -> ClusterStatus {
     let copies: Option<usize> = upstream.map(|upstream| upstream.copies);
     let quorum: Vec<NodeName> = statuses
         .iter()
-        .filter(|status| status.has_quorum)
+        .filter(|status| status.has_quorum && status.voting)
         .map(|s| s.name.clone())
         .collect();
 
@@ -185,6 +185,12 @@ fn explain(policy: &Policy, record: Option<&Record>, statuses: &[NodeStatus]) ->
                     "Bring back {}, with their volumes. {OR_RECOVER}",
                     listed(&missing)
                 ),
+            ),
+            Err(Wait::TooFewToCommit { have, need }) => reason(
+                format!(
+                    "A commit needs {need} copies, and only {have} of the data nodes can hold one."
+                ),
+                &format!("Bring back the other data nodes. {OR_RECOVER}"),
             ),
             Err(Wait::FurthestIsUnfit { node }) => reason(
                 format!(

@@ -137,6 +137,7 @@ impl Admin for Page {
             .is_some_and(|stamped| status.counts_in(&stamped.record));
         match status.role {
             _ if !status.has_quorum => Err("out of touch with a majority".into()),
+            _ if !status.voting => Err("its etcd member does not run".into()),
             Role::Witness => Ok(()),
             Role::Primary | Role::Standby if counts => Ok(()),
             role => Err(format!(
@@ -165,9 +166,9 @@ impl Admin for Page {
             .set(status.term().map_or(0, |term| level(term.0)));
         metrics.has_quorum.set(status.has_quorum.into());
         metrics.voters.set(level(self.voters));
-        metrics
-            .voters_reachable
-            .set(level(self.brain.ask(|node| node.peers().count() + 1)));
+        metrics.voters_reachable.set(level(self.brain.ask(|node| {
+            node.peers().filter(|peer| peer.voting).count() + usize::from(status.voting)
+        })));
         metrics.paused.set(
             status
                 .record

@@ -62,6 +62,13 @@ pub fn startup() -> Option<(u32, String)> {
     })
 }
 
+/// The processor time that a process has used.
+pub fn cpu_ticks(pid: u32) -> Option<u64> {
+    let stat: String = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<u64>().ok()).sum()
+}
+
 /// If the process is asleep, something that tells this sleep from its next.
 pub fn current_sleep(pid: u32) -> Option<String> {
     let status: String = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;

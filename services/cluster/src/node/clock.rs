@@ -1,6 +1,6 @@
 //! Time, as it arrives from the shell. It decides when a takeover starts, never whether it is safe.
 
-use super::{Node, Postgres};
+use super::{Node, Postgres, Task};
 use crate::{
     Phase, Policy, Record,
     api::Phases,
@@ -29,6 +29,7 @@ pub(super) struct Clock {
     probe_at: Duration,
     beat_at: Duration,
     review_at: Duration,
+    rebuild_moved_at: Option<Duration>,
     progress: u64,
     stranded_for: Duration,
     suspected_at: Option<Duration>,
@@ -48,6 +49,7 @@ impl Clock {
             probe_at: policy.interval,
             beat_at: Duration::ZERO,
             review_at: Duration::ZERO,
+            rebuild_moved_at: None,
             progress: 0,
             stranded_for: Duration::ZERO,
             suspected_at: None,
@@ -143,6 +145,19 @@ impl Node {
         .fold(clock.probe_at, Duration::min)
     }
 
+    /// The running rebuild has got further.
+    pub fn rebuild_moved(&mut self) {
+        self.clock.rebuild_moved_at = Some(self.clock.now);
+    }
+
+    pub(super) fn rebuild_is_moving(&self) -> bool {
+        matches!(self.running, Some(Task::Rebuild { .. }))
+            && self
+                .clock
+                .rebuild_moved_at
+                .is_some_and(|at| self.clock.now - at < SHORTEST_PROMOTION_WINDOW)
+    }
+
     fn probe(&mut self) {
         self.clock.detector.probe(false);
         if let Some(waited) = self
@@ -155,7 +170,7 @@ impl Node {
     }
 
     /// A slow takeover goes on; only a stuck one is replaced. Progress is a standby's catching
-    /// up, or its rebuild, which has its own limit on stalls.
+    /// up, or its rebuild.
     fn measure_progress(&mut self) {
         let term = self.record().map(|record| record.term);
         let progress: u64 = match self.reign() {

@@ -191,8 +191,9 @@ impl Node {
         self.volume_full = full;
     }
 
-    pub fn started_voting(&mut self) {
-        self.voting = true;
+    /// Whether the node's own etcd member runs.
+    pub fn votes(&mut self, voting: bool) {
+        self.voting = voting;
     }
 
     pub fn postgres_died(&mut self) {

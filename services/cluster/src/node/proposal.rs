@@ -1,6 +1,6 @@
 //! What to swap into etcd next.
 
-use super::{Node, Reign};
+use super::{Node, Postgres, Reign};
 use crate::{
     Cause, Member, NodeName, Phase, Record, Stamped,
     api::{NodeStatus, Resignation},
@@ -84,10 +84,11 @@ impl Node {
 
         if record.paused && record.handover.is_none() {
             // Nobody takes over, but a primary that has restarted takes its own place again.
-            return (me && gone && !self.leaving).then(|| Takeover {
-                preferred: Some(self.name.clone()),
-                ..Takeover::new(Cause::Crash)
-            });
+            return (me && gone && matches!(self.postgres, Postgres::Detached(_)) && !self.leaving)
+                .then(|| Takeover {
+                    preferred: Some(self.name.clone()),
+                    ..Takeover::new(Cause::Crash)
+                });
         }
         let last_record = resigned.and_then(|resignation| resignation.last_record);
         let (cause, detect_ms) = if last_record.is_some() {

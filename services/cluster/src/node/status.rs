@@ -22,7 +22,7 @@ impl Node {
             report: self.report(),
             resigned: self.resigned,
             upstream: self.offer(),
-            rebuilding: matches!(self.running, Some(Task::Rebuild { .. })),
+            rebuilding: self.rebuild_is_moving(),
             volume_full: self.volume_full,
             unsafe_mode: self.policy.unsafe_mode,
             last_takeover: self.last_takeover.clone(),
@@ -84,9 +84,11 @@ impl Node {
     fn detail(&self, role: Role) -> Option<String> {
         let activity: Option<&str> = (role == Role::Joining).then(|| self.activity());
         let full: Option<&str> = self.volume_full.then_some("its volume is full");
+        let mute: Option<&str> = (!self.voting).then_some("its etcd member does not run");
         let parts: Vec<&str> = [
             activity,
             full,
+            mute,
             self.trouble.as_deref(),
             self.no_quorum.as_deref(),
         ]

@@ -123,7 +123,7 @@ impl Node {
             (Task::Prepare { .. }, Outcome::Refused(why)) => {
                 self.amend_reign(|r| r.refusal = Some(why))
             }
-            (_, Outcome::Refused(why)) => self.trouble = Some(why),
+            (_, Outcome::Refused(why)) => (self.trouble, self.must_clone) = (Some(why), None),
             (_, Outcome::Retired(at)) => self.stopped(Some(at)),
             (Task::Detach, Outcome::At(end)) => self.enter(Postgres::Detached(end)),
             (Task::Require { sync, joining, .. }, Outcome::At(lsn)) => self.amend_reign(|reign| {
@@ -218,7 +218,8 @@ impl Node {
                 primary: primary.clone(),
                 lineage: upstream.lineage.clone(),
             }),
-            Rejoin::Rewind { from } => self.rebuild(mine.position(end), Some(from)),
+            // The primary holds all that was acknowledged, so nothing after the fork was.
+            Rejoin::Rewind { from } => self.rebuild(mine.position(from), Some(from)),
             Rejoin::Clone => self.rebuild(mine.position(end), None),
         }
     }

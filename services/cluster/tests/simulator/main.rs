@@ -69,6 +69,7 @@ fn is_loss(violation: &Violation) -> bool {
 
 #[test]
 fn it_catches_one_report_too_few() {
+    catches(Planted::OneReportTooFew, is_loss);
     catches(Planted::OneReportTooFew, |v| {
         matches!(v, Violation::TwoCanCommit(..))
     });

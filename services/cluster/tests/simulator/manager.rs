@@ -50,7 +50,7 @@ impl World {
             host.durable.clone(),
             ClusterId(1),
         );
-        node.started_voting();
+        node.votes(true);
         host.manager.get_or_insert(Manager {
             node,
             proof_acknowledged: false,
@@ -233,13 +233,21 @@ impl World {
                     .record()
                     .filter(|record| record.phase == Phase::Electing)?;
                 let (me, mut node) = (manager.node.status(), manager.node.clone());
-                let heard = |name: &NodeName| {
-                    name == &me.name || node.peers().any(|peer| &peer.name == name)
+                let reported = |status: &NodeStatus| {
+                    status
+                        .report
+                        .is_some_and(|report| report.term == record.term)
+                };
+                let awaited = |name: &NodeName| {
+                    let has_reported = node
+                        .peers()
+                        .any(|peer| &peer.name == name && reported(peer));
+                    !has_reported && name != &me.name && Some(name) != record.takeover.from.as_ref()
                 };
                 let absent = record
                     .cohort
                     .members()
-                    .find(|member| !heard(&member.name))?;
+                    .find(|member| awaited(&member.name))?;
                 let report = Report {
                     term: record.term,
                     position: Position::default(),
@@ -338,7 +346,12 @@ impl World {
                 lineage,
                 floor,
                 ..
-            } => return Ok(self.rebuild(me, primary, lineage, *floor)),
+            } => {
+                if self.can_stream(me, self.index(primary), lineage.term()) {
+                    manager.node.rebuild_moved();
+                }
+                return Ok(self.rebuild(me, primary, lineage, *floor));
+            }
             _ if down && manager.postgres_is_up => {
                 return Ok(Some(Outcome::Failed("it died".into())));
             }
@@ -429,9 +442,14 @@ impl World {
         let host = &mut self.hosts[me];
         self.ledger.promote(term, &host.wal)?;
         let old = host.durable.lineage.as_ref().unwrap();
+        // The history of a timeline that starts after its WAL ends is removed first.
+        let parent = old.timeline_at(host.end());
+        if old.timeline_at(Lsn(host.end().0 + 1)) < old.timeline_at(Lsn(u64::MAX)) {
+            host.newest_timeline = parent.0;
+        }
         host.newest_timeline += 1;
         let fork = Fork {
-            parent: old.timeline_at(host.end()),
+            parent,
             timeline: Timeline(host.newest_timeline),
             at: host.end(),
         };

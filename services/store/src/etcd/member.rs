@@ -33,6 +33,12 @@ struct Member {
     peer_urls: (String,),
 }
 
+/// A member to ask for a seat.
+struct Sponsor {
+    address: IpAddr,
+    has_quorum: bool,
+}
+
 impl Member {
     fn host(&self) -> &str {
         let url: &str = &self.peer_urls.0;
@@ -42,7 +48,7 @@ impl Member {
 
 pub async fn supervise(config: &Config, etcd: &Etcd, brain: &Brain) {
     if !config.policy().needs_quorum() {
-        brain.tell(Node::started_voting);
+        brain.tell(|node| node.votes(true));
         return std::future::pending().await;
     }
     let restart = async {
@@ -50,6 +56,7 @@ pub async fn supervise(config: &Config, etcd: &Etcd, brain: &Brain) {
             if let Err(error) = run(config, etcd, brain).await {
                 warn!("etcd: {error:#}");
             }
+            brain.tell(|node| node.votes(false));
             sleep(RESTART_PAUSE).await;
         }
     };
@@ -96,8 +103,12 @@ async fn run(config: &Config, etcd: &Etcd, brain: &Brain) -> anyhow::Result<()> 
         let sponsor = |node: &Node| {
             let settled = node
                 .peers()
-                .find(|peer| peer.cluster.is_some() && peer.has_quorum);
-            settled.and_then(|peer| brain.address(&peer.name))
+                .filter(|peer| peer.cluster.is_some() && peer.voting);
+            let best = settled.max_by_key(|peer| peer.has_quorum)?;
+            Some(Sponsor {
+                address: brain.address(&best.name)?,
+                has_quorum: best.has_quorum,
+            })
         };
         match brain
             .until(|node| {
@@ -137,7 +148,7 @@ async fn run(config: &Config, etcd: &Etcd, brain: &Brain) -> anyhow::Result<()> 
         .kill_on_drop(true)
         .spawn()
         .context("cannot run it")?;
-    brain.tell(Node::started_voting);
+    brain.tell(|node| node.votes(true));
     anyhow::bail!(
         "it ended ({}), and will be started again",
         child.wait().await?
@@ -145,18 +156,22 @@ async fn run(config: &Config, etcd: &Etcd, brain: &Brain) -> anyhow::Result<()> 
 }
 
 /// Replaces this node's lost member with a new one, and returns all members.
-async fn take_seat(config: &Config, etcd: &Etcd, sponsor: IpAddr) -> anyhow::Result<Vec<Member>> {
+async fn take_seat(config: &Config, etcd: &Etcd, sponsor: Sponsor) -> anyhow::Result<Vec<Member>> {
     let Members { members } = etcd
-        .call(sponsor, "/v3/cluster/member/list", &json!({}))
+        .call(sponsor.address, "/v3/cluster/member/list", &json!({}))
         .await?;
     match members
         .iter()
         .find(|member| member.host() == config.name.as_str())
     {
         Some(unstarted) if unstarted.name.is_empty() => return Ok(members),
+        // An unstarted seat is taken even with no majority, which may be waiting for that very seat.
+        _ if !sponsor.has_quorum => {
+            anyhow::bail!("this node cannot join until the others have a majority")
+        }
         Some(lost) => drop(
             etcd.call::<Value>(
-                sponsor,
+                sponsor.address,
                 "/v3/cluster/member/remove",
                 &json!({ "ID": lost.id }),
             )
@@ -167,7 +182,7 @@ async fn take_seat(config: &Config, etcd: &Etcd, sponsor: IpAddr) -> anyhow::Res
     info!("joining etcd as a new member");
     let seat: Value = json!({ "peerURLs": [url(config, &config.name, PEER_PORT)] });
     Ok(etcd
-        .call::<Members>(sponsor, "/v3/cluster/member/add", &seat)
+        .call::<Members>(sponsor.address, "/v3/cluster/member/add", &seat)
         .await?
         .members)
 }

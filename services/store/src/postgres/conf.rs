@@ -21,6 +21,7 @@ const NOBODY: &str = "nobody";
 
 const DEFAULTS: &[(&str, &str)] = &[
     ("allow_alter_system", "off"),
+    ("authentication_timeout", "10s"),
     ("client_connection_check_interval", "2s"),
     ("hba_file", HBA_FILE),
     ("ident_file", "/dev/null"),

@@ -39,6 +39,8 @@ pub struct Driver {
     roles_sql: String,
     /// Commits wait for no standby.
     alone: bool,
+    /// Where the WAL ended at the last detachment.
+    end: Lsn,
 }
 
 impl Driver {
@@ -56,6 +58,7 @@ impl Driver {
             state,
             server,
             alone: false,
+            end: Lsn(0),
         })
     }
 
@@ -111,15 +114,7 @@ impl Driver {
                     .update(|state| state.durable.lineage = Some(Lineage::initial()))
                     .await?;
             }
-            Task::Detach => {
-                if !self.server.is_running() {
-                    self.settle_promotion().await?;
-                    if let Some(end) = parked::start_or_park(&mut self.server).await? {
-                        return Ok(Outcome::At(end));
-                    }
-                }
-                return Ok(Outcome::At(detach(&mut self.server).await?));
-            }
+            Task::Detach => return Ok(Outcome::At(self.detach().await?)),
             Task::Follow { primary, lineage } => self.follow(primary, lineage).await?,
             Task::Rebuild {
                 primary,
@@ -135,11 +130,15 @@ impl Driver {
                 if let Err(error) = source.confirm().await {
                     return Ok(Outcome::Refused(format!("{error:#}")));
                 }
-                self.rebuild(&source, lineage.term(), *floor, *rewind_from)
-                    .await?;
+                let brain: Brain = self.brain.clone();
+                tokio::select! {
+                    rebuilt = self.rebuild(&source, lineage.term(), *floor, *rewind_from) => rebuilt?,
+                    () = rebuild::report_progress(&brain) => {}
+                }
                 self.follow(primary, lineage).await?;
             }
             Task::Promote { term, sync, trim } => {
+                self.forget_unreached_timelines().await?;
                 let promotion = Promotion {
                     term: *term,
                     newest_timeline_before: wal::newest_timeline()?,
@@ -163,7 +162,19 @@ impl Driver {
             Task::Prepare { term, successor } => {
                 return lead::prepare(&mut self.server, *term, successor).await;
             }
-            Task::Retire => return lead::retire(&mut self.server).await,
+            Task::Retire => {
+                if let Some(term) = self.brain.ask(Node::leads) {
+                    let heard = |node: &Node| {
+                        node.peers()
+                            .map(|peer| peer.member().standby_name(term))
+                            .collect()
+                    };
+                    let heard: Vec<String> = self.brain.ask(heard);
+                    lead::ease_off(&mut self.server, &heard, self.brain.ask(Node::is_leaving))
+                        .await;
+                }
+                return lead::retire(&mut self.server).await;
+            }
             Task::Stop => self.server.kill().await,
             Task::Discard => {
                 self.server.kill().await;
@@ -176,6 +187,32 @@ impl Driver {
             }
         }
         Ok(Outcome::Done)
+    }
+
+    async fn detach(&mut self) -> anyhow::Result<Lsn> {
+        let mut parked_at: Option<Lsn> = None;
+        if !self.server.is_running() {
+            self.settle_promotion().await?;
+            parked_at = parked::start_or_park(&mut self.server).await?;
+        }
+        self.end = match parked_at {
+            Some(end) => end,
+            None => detach(&mut self.server).await?,
+        };
+        Ok(self.end)
+    }
+
+    /// A standby fetches a timeline's history before it has the WAL up to its start. Promoted in
+    /// that state, PostgreSQL would write a history that no standby can follow.
+    async fn forget_unreached_timelines(&mut self) -> anyhow::Result<()> {
+        if !wal::newest_timeline_starts_after(self.end)? {
+            return Ok(());
+        }
+        self.server.kill().await;
+        while wal::newest_timeline_starts_after(self.end)? {
+            wal::forget_newest_timeline()?;
+        }
+        self.detach().await.map(drop)
     }
 
     fn upstream(
@@ -227,7 +264,7 @@ impl Driver {
         self.server.kill().await;
         if self.state.durable.lineage.is_some()
             && let Err(error) =
-                wal::keep_aside(term, rewind_from.unwrap_or(floor.lsn), floor.lsn).await
+                wal::keep_aside(term, rewind_from.unwrap_or(self.end), self.end).await
         {
             warn!("the diverged WAL was not kept: {error:#}");
         }

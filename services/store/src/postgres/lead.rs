@@ -19,6 +19,9 @@ const CATCH_UP: Duration = Duration::from_secs(3);
 /// A clean stop waits for every standby, even one that has gone silent.
 const CLEAN_STOP: Duration = Duration::from_secs(3);
 
+/// Well inside the 30 s that Compose gives a node to stop.
+const LAST_CHECKPOINT: Duration = Duration::from_secs(15);
+
 /// Sets the passwords and the limit. It runs at each promotion, which is when changed ones apply.
 pub fn roles_sql(config: &Config, secrets: &Secrets) -> String {
     let verifier = |password: &str| escape_literal(&scram_sha_256(password.as_bytes()));
@@ -79,6 +82,10 @@ pub async fn require(
     sync: &SyncRule,
     was_alone: bool,
 ) -> anyhow::Result<Lsn> {
+    if was_alone {
+        // Commits wait during the second checkpoint, whatever becomes of the standby. This keeps it short.
+        server.rows("CHECKPOINT").await?;
+    }
     wait_for(server, term, sync).await?;
     if was_alone {
         // Commits skip the wait until the checkpointer has read the new list, which it does before
@@ -140,6 +147,16 @@ pub async fn prepare(
         }
         sleep(POLL).await;
     }
+}
+
+/// Shortens a primary's stop while its sessions still work. `heard` are the standbys worth waiting for.
+pub async fn ease_off(server: &mut Server, heard: &[String], checkpoint: bool) {
+    let sql: String = format!(
+        "{}; SELECT pg_terminate_backend(pid) FROM pg_stat_replication WHERE application_name <> ALL ('{{{}}}')",
+        if checkpoint { "CHECKPOINT" } else { "" },
+        heard.join(","),
+    );
+    let _the_stop_goes_ahead = tokio::time::timeout(LAST_CHECKPOINT, server.rows(&sql)).await;
 }
 
 pub async fn retire(server: &mut Server) -> anyhow::Result<Outcome> {

@@ -2,15 +2,16 @@
 
 use super::{
     conf::{SESSION_OPTIONS, Upstream},
-    server::Server,
+    server::{Server, WRITERS},
     wal,
 };
 use crate::{
+    brain::Brain,
     files::{self, PGDATA},
     processes,
 };
 use anyhow::{Context, bail, ensure};
-use devral_cluster::Lsn;
+use devral_cluster::{Lsn, node::Node};
 use std::{path::Path, time::Duration};
 use tokio::{process::Command, time::sleep};
 
@@ -155,6 +156,21 @@ impl Source {
         self.confirm()
             .await
             .context("the primary changed during the rebuild")
+    }
+}
+
+/// Says whenever PostgreSQL or its tools have done some work. It never returns.
+pub async fn report_progress(brain: &Brain) {
+    let mut last: Option<u64> = None;
+    loop {
+        let ticks: u64 = processes::running(&WRITERS)
+            .into_iter()
+            .filter_map(processes::cpu_ticks)
+            .sum();
+        if last.replace(ticks) != Some(ticks) {
+            brain.tell(Node::rebuild_moved);
+        }
+        sleep(Duration::from_millis(500)).await;
     }
 }
 

@@ -19,7 +19,7 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
 pub const POLL: Duration = Duration::from_millis(2);
 
 /// Everything that writes to the data directory.
-const WRITERS: [&str; 4] = ["postgres", "initdb", "pg_basebackup", "pg_rewind"];
+pub const WRITERS: [&str; 4] = ["postgres", "initdb", "pg_basebackup", "pg_rewind"];
 
 pub struct Server {
     pub conf: Conf,

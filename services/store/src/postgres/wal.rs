@@ -47,8 +47,22 @@ pub fn newest_timeline() -> anyhow::Result<Timeline> {
     ))
 }
 
+fn history_path(timeline: Timeline) -> String {
+    format!("{PG_WAL}/{:08X}.history", timeline.0)
+}
+
+pub fn newest_timeline_starts_after(end: Lsn) -> anyhow::Result<bool> {
+    let newest: Timeline = newest_timeline()?;
+    Ok(newest > Timeline(1) && fork_of(newest)?.at > end)
+}
+
+pub fn forget_newest_timeline() -> anyhow::Result<()> {
+    fs::remove_file(history_path(newest_timeline()?))?;
+    Ok(File::open(PG_WAL)?.sync_all()?)
+}
+
 pub fn fork_of(timeline: Timeline) -> anyhow::Result<Fork> {
-    let path: String = format!("{PG_WAL}/{:08X}.history", timeline.0);
+    let path: String = history_path(timeline);
     parse_fork(timeline, &fs::read_to_string(&path)?)
         .with_context(|| format!("cannot make sense of {path}"))
 }
