@@ -70,9 +70,6 @@ fn is_loss(violation: &Violation) -> bool {
 #[test]
 fn it_catches_one_report_too_few() {
     catches(Planted::OneReportTooFew, is_loss);
-    catches(Planted::OneReportTooFew, |v| {
-        matches!(v, Violation::TwoCanCommit(..))
-    });
 }
 
 #[test]
@@ -83,6 +80,9 @@ fn it_catches_following_without_the_ancestry_check() {
 #[test]
 fn it_catches_growing_the_cohort_in_the_wrong_order() {
     catches(Planted::GrowsBeforeWaiting, is_loss);
+    catches(Planted::GrowsBeforeWaiting, |v| {
+        matches!(v, Violation::TwoCanCommit(..))
+    });
 }
 
 #[test]
