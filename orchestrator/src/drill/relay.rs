@@ -30,8 +30,8 @@ echo 'read -r secret to && [ "$secret" = "$SECRET" ] &&
   exec socat - "TCP:$to,nodelay,connect-timeout=2" 2>/dev/null' >/relay
 exec socat "TCP-LISTEN:$2,fork,reuseaddr,nodelay,backlog=512" 'EXEC:sh /relay,nofork'
 "#;
-/// A burst of connections shares one listing of the containers.
-const LISTING_AGE: Duration = Duration::from_millis(100);
+/// Listing containers costs the engine dearly. A step that changes them asks for a new listing.
+const LISTING_AGE: Duration = Duration::from_millis(500);
 
 pub struct Relay {
     route: Arc<Route>,
