@@ -105,6 +105,15 @@ fn each_fault_takes_hold_in_a_project_with_nothing_of_devrals() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn a_plain_postgresql_loses_writes_in_a_crash_only_if_commits_do_not_wait() {
+    drill(&[concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/drills/own.toml"
+    )]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn faults_by_hand_and_in_place_ask_first_and_always_heal() {
     let stack = Stack::plain(ECHO).up(&[]);
     stack.run(&["partition", "a", "b"]).ok();

@@ -156,19 +156,22 @@ impl<'a> Session<'a> {
         Ok(output.checked()?.trim_end_matches(['\r', '\n']).to_owned())
     }
 
-    /// A URL whose host is a service of the project, made to work from the host.
-    pub async fn reachable_url(&self, text: &str) -> Result<String> {
-        let Ok(mut url) = url::Url::parse(text) else {
-            return Ok(text.to_owned());
+    /// A PostgreSQL URL, with each host that is a service of the project replaced by its relay.
+    pub async fn reachable_url(&self, url: &str) -> Result<String> {
+        // libpq's list of hosts makes this no URL to a general parser.
+        let Some((scheme, rest)) = url.split_once("://") else {
+            return Ok(url.to_owned());
         };
-        let host = url.host_str().unwrap_or_default().to_owned();
-        if !self.project.service(&host).await?.is_empty() {
-            let port = url.port().unwrap_or(devral_cluster::api::POSTGRES_PORT);
-            let address = self.lookout.relay.address(&host, port)?;
-            url.set_host(Some(&address.ip().to_string()))?;
-            let moved = url.set_port(Some(address.port()));
-            moved.ok().context("this kind of URL takes no port")?;
+        let (login, rest) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
+        let (hosts, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let mut reachable = Vec::new();
+        for entry in hosts.split(',') {
+            let (host, port) = entry.split_once(':').unwrap_or((entry, "5432"));
+            reachable.push(match self.project.service(host).await?.is_empty() {
+                true => entry.to_owned(),
+                false => self.lookout.relay.address(host, port.parse()?)?.to_string(),
+            });
         }
-        Ok(url.into())
+        Ok(format!("{scheme}://{login}{}{tail}", reachable.join(",")))
     }
 }
