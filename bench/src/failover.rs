@@ -32,9 +32,10 @@ pub async fn devral(options: &Options, report: &Report) -> anyhow::Result<()> {
 }
 
 pub async fn patroni(options: &Options, report: &Report) -> anyhow::Result<()> {
+    let runs = options.patroni_runs.unwrap_or(options.runs);
     let measure = async |make| {
         let cluster = Cluster::up(make, false).await?;
-        let faults = [Fault::Switchover, Fault::Kill, Fault::Isolate].repeat(options.runs.into());
+        let faults = [Fault::Switchover, Fault::Kill, Fault::Isolate].repeat(runs.into());
         endure(&cluster, None, faults, report).await?;
         memory(&cluster, ["patroni", "haproxy"], report).await
     };

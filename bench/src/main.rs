@@ -26,6 +26,9 @@ pub struct Options {
     /// Repetitions of each measurement
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..=100))]
     runs: u16,
+    /// Repetitions of each of Patroni's outages, which are long [default: --runs]
+    #[arg(long, value_parser = value_parser!(u16).range(1..=100))]
+    patroni_runs: Option<u16>,
     /// Kills of devral's primary
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=100))]
     kills: u16,

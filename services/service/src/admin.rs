@@ -15,8 +15,6 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::http::{self, Limits, Reply, reply, text};
 
 pub const PORT: u16 = 9180;
-/// The admin port of the service in this container.
-pub const LOCAL: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), PORT);
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -11,7 +11,7 @@ use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
@@ -60,16 +60,7 @@ impl Distributor {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
-        let first = log.next_line().await.unwrap().unwrap();
-        let ports = first.split([' ', ',']).flat_map(str::parse::<SocketAddr>);
-        let ports = ports.map(|address| SocketAddr::from(([127, 0, 0, 1], address.port())));
-        let [address, admin] = ports.collect::<Vec<_>>().try_into().expect(&first);
-        tokio::spawn(async move {
-            while let Ok(Some(line)) = log.next_line().await {
-                println!("{line}");
-            }
-        });
+        let [address, admin] = crate::announced::addresses(&mut process).await;
         Self {
             address,
             admin,

@@ -1,6 +1,8 @@
 //! The real binary, between real clients and apps on loopback.
 #![cfg(test)]
 
+#[path = "../../../service/tests/support/announced.rs"]
+mod announced;
 mod app;
 mod bodies;
 mod distributor;

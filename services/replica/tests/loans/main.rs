@@ -1,6 +1,8 @@
 //! The real binary on loopback, and where it needs one, the real store in containers.
 #![cfg(test)]
 
+#[path = "../../../service/tests/support/announced.rs"]
+mod announced;
 mod api;
 mod lifecycle;
 mod refusals;

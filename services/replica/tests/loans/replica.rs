@@ -10,7 +10,6 @@ use hyper::{HeaderMap, Method, Request};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 
@@ -38,16 +37,7 @@ impl Replica {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut log = BufReader::new(process.stderr.take().unwrap()).lines();
-        let first = log.next_line().await.unwrap().unwrap();
-        let ports = first.split([' ', ',']).flat_map(str::parse::<SocketAddr>);
-        let ports = ports.map(|address| SocketAddr::from(([127, 0, 0, 1], address.port())));
-        let [address, admin] = ports.collect::<Vec<_>>().try_into().expect(&first);
-        tokio::spawn(async move {
-            while let Ok(Some(line)) = log.next_line().await {
-                println!("{line}");
-            }
-        });
+        let [address, admin] = crate::announced::addresses(&mut process).await;
         Self {
             api: Api::at(address),
             admin,
