@@ -79,6 +79,32 @@ fn dashboards_match_the_provisioning() {
     }
 }
 
+#[test]
+fn every_alert_has_a_test_and_a_runbook_entry() {
+    let stack = Stack::devral(&[], &[]);
+    let rules = stack.read("compose/prometheus/alerts.yml");
+    let tests = stack.read("compose/prometheus/alerts.test.yml");
+    let runbook =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/runbook.md"))
+            .unwrap();
+    let links: Vec<_> = stated(&rules, "runbook_url: ").collect();
+    assert!(!links.is_empty());
+    for (index, alert) in stated(&rules, "- alert: ").enumerate() {
+        assert_eq!(
+            links[index],
+            format!("docs/runbook.md#{}", alert.to_lowercase())
+        );
+        assert!(
+            stated(&runbook, "### ").any(|heading| heading == alert),
+            "{alert}"
+        );
+        assert!(
+            stated(&tests, "- alertname: ").any(|name| name == alert),
+            "{alert}"
+        );
+    }
+}
+
 /// The series of a query that hold a number, as Grafana would ask for them.
 fn series(prometheus: SocketAddr, expression: &str, instant: bool) -> Vec<Value> {
     let expression = expression
@@ -144,6 +170,9 @@ fn every_panel_has_data_after_a_scale_and_a_takeover() {
 
     stack.run(&["scale", "replica", "3"]).ok();
     wait_for("sum(up) == 8 and sum(devral_replica_pool_size) == 24", true);
+    wait_for("devral_gate_connections == 24", true);
+    let budget = stack.run(&["check", "--live", "--json"]).ok().json();
+    assert_eq!(budget["databases"][0]["open"], json!({"replica": 24}));
     let primary = wait_for(r#"devral_store_role{role="primary"} == 1"#, true);
     assert_eq!(
         series(prometheus, r#"ALERTS{alertstate="firing"}"#, true),

@@ -60,6 +60,8 @@ pub fn database(name: &str, service: &Service) -> Result<Database, Error> {
 fn max_connections(service: &Service) -> Option<Number> {
     let words = service.words();
     let short = flag_values(&words, "-N")
+        // To initdb, in the same script, -N is a switch.
+        .filter(|text| text.parse::<u32>().is_ok())
         .last()
         .map(|text| (text.to_owned(), Source::parameter("command", "-N")));
     let variable = service

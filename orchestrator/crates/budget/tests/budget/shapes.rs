@@ -185,6 +185,10 @@ fn limits_are_found_in_each_form() {
             json!({"image": "postgres", "volumes": [{"target": "/var/lib/postgresql/data/postgresql.conf"}]}),
             None,
         ),
+        (
+            json!({"command": ["sh", "-c", "initdb -N /data && postgres -c max_connections=15"]}),
+            Some(12),
+        ),
         (json!({"build": {"context": "."}}), None),
         (
             json!({"build": {"context": "."}, "labels": {"devral.max-connections": "30"}}),
