@@ -29,7 +29,7 @@ const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 const LOOKUP_PAUSE: Duration = Duration::from_millis(200);
 /// A watcher that was itself frozen wakes to an expired timer, and needs a moment to read what came meanwhile.
 const GRACE: Duration = Duration::from_millis(20);
-const LINE_LIMIT: usize = 64 * 1024;
+const LINE_LIMIT: usize = 1024 * 1024;
 
 /// The latest that is known of a node.
 #[derive(Debug, Clone)]
