@@ -190,10 +190,6 @@ async fn five_thousand_idle_slow_and_garbled_clients_are_refused_within_a_memory
         stack.exec("store-1", &["bash", "-c", CROWD, PASSWORD])?,
         "logged in\n5000 refused\n"
     );
-    print!(
-        "{}",
-        stack.exec("gate", &["grep", "VmHWM", "/proc/1/status"])?
-    );
     bystander.batch_execute("SELECT 1").await?;
     assert_eq!(
         [
