@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::compose::Compose;
+use crate::compose::{Compose, files};
 use crate::engine::{Container, Engine, ExecOutput, label};
 use crate::lock::ProjectLock;
 use crate::suggest;
@@ -33,12 +34,15 @@ impl Project {
 
     /// A project that has containers. Unless files were named, it is read from those that made it.
     pub async fn find(engine: Engine, compose: Compose) -> Result<Self> {
+        let was_named = compose.name.is_some();
         let mut project = Self::new(engine, compose).await?;
         let containers = project.containers().await?;
         let Some(newest) = containers.iter().max_by_key(|container| container.created) else {
             return Err(project.missing().await);
         };
-        if project.compose.files.is_empty() {
+        // Files found here, such as a new release's, beat those of another folder that gave the same name.
+        let made_in = newest.label(label::WORKING_DIR).map(Path::new);
+        if project.compose.files.is_empty() && (was_named || made_in.is_some_and(files::is_here)) {
             project.compose.name = Some(project.name.clone());
             project.compose.adopt_files(newest);
         }

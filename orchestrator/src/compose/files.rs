@@ -19,7 +19,7 @@ pub const OVERRIDES: [&str; 4] = [
     "docker-compose.override.yaml",
 ];
 
-/// Holds devral's changes where no override file can. devral always loads it; Compose must be told to.
+/// Holds devral's changes where no override file can. Commands on a running project load it; Compose must be told to.
 pub const SIDECAR: &str = "compose.devral.yaml";
 
 /// The first of `names` that exists in `folder`.
@@ -28,6 +28,12 @@ pub fn first_existing(folder: &Path, names: &[&str]) -> Option<PathBuf> {
         .iter()
         .map(|name| folder.join(name))
         .find(|path| path.exists())
+}
+
+/// Whether the current folder is `folder`, or within it.
+pub fn is_here(folder: &Path) -> bool {
+    let here = std::env::current_dir().ok().zip(folder.canonicalize().ok());
+    here.is_some_and(|(here, folder)| here.starts_with(folder))
 }
 
 /// The files of a `COMPOSE_FILE` value.
@@ -64,11 +70,7 @@ impl Compose {
 
     /// Calls Compose as it was called when it made `container`.
     pub fn adopt_files(&mut self, container: &Container) {
-        let Some(folder) = container
-            .label(label::WORKING_DIR)
-            .map(Path::new)
-            .filter(|folder| folder.is_dir())
-        else {
+        let Some(folder) = container.label(label::WORKING_DIR).map(Path::new) else {
             return;
         };
         let paths = |name| {
@@ -76,6 +78,11 @@ impl Compose {
             list.filter(|path| !path.is_empty())
                 .map(|path| folder.join(path))
         };
+        if !folder.is_dir() {
+            // Compose will say that they are gone. It must not fall back on the current folder's.
+            self.files = paths(label::CONFIG_FILES).collect();
+            return;
+        }
         self.folder = Some(folder.to_owned());
         if self.env_files.is_empty() {
             self.env_files = paths(label::ENV_FILES).collect();

@@ -17,6 +17,7 @@ use anyhow::Result;
 use devral_budget::{Budget, Verdict};
 use serde::Serialize;
 
+use crate::compose::files;
 use crate::engine::label;
 use crate::interrupt::Interrupt;
 use crate::outcome::failure;
@@ -81,6 +82,13 @@ pub async fn run(
     interrupt: &Interrupt,
 ) -> Result<Report> {
     let service = request.service.as_str();
+    // A service behind a profile holds connections like any other, and only `service` is started.
+    let mut project = project.clone();
+    project
+        .compose
+        .variables
+        .insert("COMPOSE_PROFILES".to_owned(), "*".to_owned());
+    let project = &project;
     let config = project.compose.config().await?;
     let definition = config.service(service)?;
     let survey = Survey::take(project, &config, service).await?;
@@ -223,6 +231,17 @@ async fn notes(
         .filter(|member| member.container.is_running())
         .collect();
     let mut notes = Vec::new();
+    if let Some(folder) = project
+        .compose
+        .folder
+        .as_ref()
+        .filter(|folder| !files::is_here(folder))
+    {
+        notes.push(format!(
+            "using the files in {}, which started the project; -f names others",
+            folder.display()
+        ));
+    }
     if !rotation.exists()
         && running
             .iter()

@@ -14,7 +14,7 @@ services:
       - sh
       - -c
       - |
-        initdb -N -U postgres -A trust /tmp/db
+        initdb --no-sync -U postgres -A trust /tmp/db
         echo 'host all all samenet trust' >> /tmp/db/pg_hba.conf
         exec postgres -D /tmp/db -h '*' -k /tmp -c max_connections=15
     healthcheck: {test: [CMD, pg_isready], interval: 500ms, start_period: 1m}

@@ -55,6 +55,39 @@ fn bad_numbers_are_refused_before_anything_runs() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn a_profiled_service_counts_and_a_new_release_folder_beats_the_old() {
+    let file = |pool: u32| {
+        let idle = "image: 'devral-toolbox:0.1.0', command: sleep 600, network_mode: none";
+        format!(
+            "services:
+  db: {{{idle}, labels: {{devral.max-connections: '13'}}}}
+  web: {{{idle}, labels: {{devral.database: db, devral.pool-size: '{pool}'}}}}
+  jobs: {{{idle}, labels: {{devral.database: db, devral.pool-size: '5'}}, profiles: [jobs]}}"
+        )
+    };
+    let stack = Stack::plain(&file(2));
+    stack.write(".env", "COMPOSE_PROFILES=jobs\n");
+    let stack = stack.up(&[]);
+    let plan = ["scale", "web", "3", "--dry-run"];
+    stack.write(".env", "");
+    let old = stack.run(&plan);
+    stack.write(".env", "COMPOSE_PROFILES=jobs\n");
+    old.exits(1).says("pool 2 + 5 of other services");
+
+    let release = Stack::plain(&format!("name: {}\n{}", stack.name, file(3)));
+    let in_release = || {
+        let mut command = devral();
+        command.current_dir(release.folder()).args(plan);
+        command
+    };
+    Run::of(&mut in_release()).exits(1).says("pool 3");
+    Run::of(in_release().args(["-p", &stack.name]))
+        .says("pool 2")
+        .says("using the files in");
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn a_missing_project_and_a_port_in_use_are_named_with_their_cures() {
     Stack::empty()
         .run(&["status"])
