@@ -9,6 +9,7 @@ mod support;
 mod analysis;
 mod backup;
 mod certs;
+mod cluster;
 mod init;
 mod load;
 mod monitoring;
