@@ -10,6 +10,7 @@ mod host;
 mod invariants;
 mod manager;
 mod schedule;
+mod tasks;
 mod world;
 
 use invariants::Violation;
