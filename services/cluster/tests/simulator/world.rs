@@ -88,13 +88,14 @@ impl World {
     }
 
     pub fn note(&mut self, line: impl FnOnce(&Self) -> String) {
-        if self.transcript.is_some() {
+        if let Some(mut transcript) = self.transcript.take() {
             let line = format!(
                 "{:>6} ms  {}",
                 (STEP * self.now as u32).as_millis(),
                 line(self)
             );
-            self.transcript.as_mut().unwrap().push(line);
+            transcript.push(line);
+            self.transcript = Some(transcript);
         }
     }
 
