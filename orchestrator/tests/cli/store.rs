@@ -12,7 +12,7 @@ fn others(primary: &str) -> Vec<&'static str> {
 
 #[test]
 #[ignore = "needs Docker"]
-fn switchover_reinit_and_a_rolling_restart_fail_no_request() {
+fn slow_switchover_reinit_and_a_rolling_restart_fail_no_request() {
     let stack = Stack::devral(&[], &[]).up(&[]);
     let first = stack.healthy();
     let target = others(&first)[1];
@@ -56,7 +56,7 @@ fn switchover_reinit_and_a_rolling_restart_fail_no_request() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_frozen_deposed_primary_is_fenced_and_a_lone_survivor_is_recovered() {
+fn slow_a_frozen_deposed_primary_is_fenced_and_a_lone_survivor_is_recovered() {
     let stack =
         Stack::devral(&[], &[("DEVRAL_HEARTBEAT_MISSES", "4")]).up(&["gate", "store-2", "store-3"]);
     let frozen = stack.healthy();
