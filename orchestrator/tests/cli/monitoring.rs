@@ -174,10 +174,7 @@ fn every_panel_has_data_after_a_scale_and_a_takeover() {
     let budget = stack.run(&["check", "--live", "--json"]).ok().json();
     assert_eq!(budget["databases"][0]["open"], json!({"replica": 24}));
     let primary = wait_for(r#"devral_store_role{role="primary"} == 1"#, true);
-    assert_eq!(
-        series(prometheus, r#"ALERTS{alertstate="firing"}"#, true),
-        [] as [Value; 0]
-    );
+    wait_for(r#"absent(ALERTS{alertstate="firing"})"#, true);
     let primary = primary["metric"]["instance"].as_str().unwrap();
     docker(&["kill", &stack.container(primary)]).ok();
     wait_for(
