@@ -17,12 +17,13 @@ use tokio::time::sleep;
 pub const CLIENT_PORT: u16 = 2379;
 pub const LOCAL: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const KEY: &str = "/devral/record";
-const DEADLINE: Duration = Duration::from_secs(2);
+const DEADLINE: Duration = Duration::from_millis(1500);
 
 /// A request that etcd takes while it has no leader can hang for seconds. So the same request goes
-/// to the next member after `HEDGE`, up to `HEDGES` times in all, and the first answer counts.
-const HEDGE: Duration = Duration::from_millis(100);
-const HEDGES: u32 = 10;
+/// to the next member at each of these milliseconds, and the first answer counts. They are few, as
+/// every copy is more work for an etcd that is merely slow.
+const SWAP_HEDGES: &[u64] = &[0, 100, 300, 600, 1000];
+const READ_HEDGES: &[u64] = &[0, 400, 1000];
 
 #[derive(Clone)]
 pub struct Etcd {
@@ -93,6 +94,7 @@ impl Etcd {
     /// A linearizable read.
     pub async fn read(&self, members: &[IpAddr]) -> anyhow::Result<Option<Stamped>> {
         self.hedged::<Range>(
+            READ_HEDGES,
             members,
             "/v3/kv/range",
             &json!({ "key": BASE64.encode(KEY) }),
@@ -114,7 +116,9 @@ impl Etcd {
             "success": [{ "request_put": { "key": key, "value": value } }, read],
             "failure": [read],
         });
-        let mut answer: Transaction = self.hedged(members, "/v3/kv/txn", &swap).await?;
+        let mut answer: Transaction = self
+            .hedged(SWAP_HEDGES, members, "/v3/kv/txn", &swap)
+            .await?;
         answer
             .responses
             .pop()
@@ -136,17 +140,19 @@ impl Etcd {
 
     async fn hedged<T: DeserializeOwned>(
         &self,
+        hedges: &[u64],
         members: &[IpAddr],
         path: &str,
         body: &Value,
     ) -> anyhow::Result<T> {
-        let attempt = |(turn, &member): (u32, &IpAddr)| async move {
-            if turn > 0 {
-                sleep(HEDGE * turn).await;
+        let attempt = |(&after, &member): (&u64, &IpAddr)| async move {
+            if after > 0 {
+                sleep(Duration::from_millis(after)).await;
             }
             self.call::<T>(member, path, body).await
         };
-        let mut attempts: FuturesUnordered<_> = (0..HEDGES)
+        let mut attempts: FuturesUnordered<_> = hedges
+            .iter()
             .zip(members.iter().cycle())
             .map(attempt)
             .collect();
@@ -160,7 +166,7 @@ impl Etcd {
             }
             Err(failure)
         };
-        tokio::time::timeout(HEDGE * (HEDGES + 2), first_answer)
+        tokio::time::timeout(DEADLINE, first_answer)
             .await
             .context("no majority answered")?
     }
