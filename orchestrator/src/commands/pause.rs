@@ -15,10 +15,15 @@ Example:
 pub struct Args {}
 
 pub async fn run(_: Args, global: &Global) -> Result<Outcome> {
+    set_paused(true, global).await
+}
+
+pub(super) async fn set_paused(paused: bool, global: &Global) -> Result<Outcome> {
     if let Some(stack) = swarm::Stack::find(global).await? {
-        return status::print_store(&stack.control(&["pause"]).await?, global);
+        let command: &str = if paused { "pause" } else { "resume" };
+        return status::print_store(&stack.control(&[command]).await?, global);
     }
     let project = global.project().await?;
     let _lock = project.lock().await?;
-    status::print_store(&store::set_paused(&project, true).await?, global)
+    status::print_store(&store::set_paused(&project, paused).await?, global)
 }

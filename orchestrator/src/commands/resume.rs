@@ -2,10 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Global, status};
+use super::{Global, pause};
 use crate::outcome::Outcome;
-use crate::store;
-use crate::swarm;
 
 /// Turn automatic takeover back on
 #[derive(Debug, clap::Args)]
@@ -15,10 +13,5 @@ Example:
 pub struct Args {}
 
 pub async fn run(_: Args, global: &Global) -> Result<Outcome> {
-    if let Some(stack) = swarm::Stack::find(global).await? {
-        return status::print_store(&stack.control(&["resume"]).await?, global);
-    }
-    let project = global.project().await?;
-    let _lock = project.lock().await?;
-    status::print_store(&store::set_paused(&project, false).await?, global)
+    pause::set_paused(false, global).await
 }
