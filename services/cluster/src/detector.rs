@@ -25,10 +25,6 @@ impl Detector {
     pub fn suspects(&self) -> bool {
         self.missed >= self.misses
     }
-
-    pub fn missed(&self) -> u32 {
-        self.missed
-    }
 }
 
 #[cfg(test)]
