@@ -33,6 +33,8 @@ services:
     image: ${DISTRIBUTOR_IMAGE:-devral-distributor:0.1.0}
     environment:
       DEVRAL_UPSTREAM: origin:8001,origin:8002
+      # As long as the peers keep theirs.
+      DEVRAL_UPSTREAM_IDLE_TIMEOUT: 60s
     healthcheck: {disable: true}
     cpuset: "0"
     depends_on: [origin]

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::body::{Body, Exchange};
-use crate::client::{Phase, Roster, Session};
+use crate::client::{Phase, Roster, Session, Turnstile};
 use crate::config::Config;
 use crate::metrics::METRICS;
 use crate::refusal::Refusal;
@@ -30,6 +30,7 @@ pub struct Proxy {
     pub config: Config,
     pub fleet: Fleet,
     pub clients: Roster,
+    pub turnstile: Turnstile,
     room_for_bodies: Semaphore,
 }
 
@@ -54,6 +55,7 @@ impl Proxy {
         Self {
             clients: Roster::new(config.max_clients),
             fleet: Fleet::default(),
+            turnstile: Turnstile::default(),
             room_for_bodies: Semaphore::new(HELD_BYTES),
             config,
         }

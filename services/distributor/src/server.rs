@@ -24,6 +24,8 @@ pub async fn serve(
     let mut background = JoinSet::new();
     background.spawn(sweep(proxy.clone()));
     background.spawn(upstream::discover(proxy.clone()));
+    let for_turns = proxy.clone();
+    background.spawn(async move { for_turns.turnstile.run().await });
     let for_admin = proxy.clone();
     background.spawn(http::serve(
         admin_listener,

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::io::{self, Write};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 use bytes::Bytes;
 use hyper::StatusCode;
@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 
 use super::session::{Order, Phase, Session};
 use super::stream::ClientStream;
+use super::turnstile::Ticket;
 use crate::metrics::METRICS;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -63,11 +64,18 @@ async fn serve_http(
         .max_header_size(head_bytes)
         .max_buf_size(head_bytes.max(BUFFER_BYTES))
         .serve_connection(TokioIo::new(stream), service);
+    let mut ticket = Ticket::default();
     let order = poll_fn(|cx| {
-        let order = session.state().take_order(cx.waker());
+        let (order, phase) = {
+            let mut state = session.state();
+            (state.take_order(cx.waker()), state.progress.phase)
+        };
         match order {
             Some(Order::Stop) => Pin::new(&mut connection).graceful_shutdown(),
             Some(order) => return Poll::Ready(Some(order)),
+            None if matches!(phase, Phase::Idle | Phase::Head) => {
+                ready!(proxy.turnstile.poll_pass(&mut ticket, cx));
+            }
             None => {}
         }
         Pin::new(&mut connection).poll(cx).map(|outcome| {

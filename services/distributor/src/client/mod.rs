@@ -4,7 +4,9 @@ mod connection;
 mod roster;
 mod session;
 mod stream;
+mod turnstile;
 
 pub use connection::{serve, turn_away};
 pub use roster::Roster;
 pub use session::{Phase, SWEEP_INTERVAL, Session, Timeouts};
+pub use turnstile::Turnstile;
