@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
@@ -12,11 +13,15 @@ use super::Session;
 use crate::wire::StandIn;
 
 const SMALL_RESPONSE: usize = 1024;
+/// How much of a relayed response may wait unsent in the kernel. Without a limit the kernel takes
+/// megabytes for each slow client, and the clients' shares become uneven.
+const UNSENT_BYTES: u32 = 64 << 10;
 
 pub struct ClientStream {
     pub socket: TcpStream,
     /// hyper holds bytes of a response that the socket has not taken.
     pub mid_response: bool,
+    has_relayed: bool,
     session: Arc<Session>,
 }
 
@@ -25,6 +30,7 @@ impl ClientStream {
         Self {
             socket,
             mid_response: false,
+            has_relayed: false,
             session,
         }
     }
@@ -44,6 +50,9 @@ impl ClientStream {
     }
 
     fn poll_relay(&mut self, cx: &mut Context<'_>, most: usize) -> Poll<io::Result<usize>> {
+        if !std::mem::replace(&mut self.has_relayed, true) {
+            SockRef::from(&self.socket).set_tcp_notsent_lowat(UNSENT_BYTES)?;
+        }
         let slot = &mut self.session.state().relay;
         let relay = slot.as_mut().ok_or(io::ErrorKind::InvalidData)?;
         let moved = ready!(relay.poll_move(cx, &self.socket, most))?;

@@ -137,16 +137,26 @@ struct Pipe {
     out: OwnedFd,
     into: OwnedFd,
     held: usize,
+    full_size: bool,
 }
 
 impl Pipe {
     fn take() -> io::Result<Self> {
-        if let Some(pipe) = lock(&SPARE_PIPES).pop() {
-            return Ok(pipe);
-        }
+        let mut pipe: Self = lock(&SPARE_PIPES).pop().map_or_else(Self::new, Ok)?;
+        // One that was made in a crowd must not stay small after it.
+        pipe.full_size =
+            pipe.full_size || fcntl(&pipe.into, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES)).is_ok();
+        Ok(pipe)
+    }
+
+    fn new() -> io::Result<Self> {
         let (out, into) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
-        let _stays_small = fcntl(&into, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES));
-        Ok(Self { out, into, held: 0 })
+        Ok(Self {
+            out,
+            into,
+            held: 0,
+            full_size: false,
+        })
     }
 
     /// An empty pipe goes back among the spares. One that is dropped with bytes in it is closed,
