@@ -13,6 +13,9 @@ use std::time::Duration;
 const SHORTEST_PROMOTION_WINDOW: Duration = Duration::from_secs(2);
 const LONGEST_PROMOTION_WINDOW: Duration = Duration::from_secs(20);
 
+/// How long a primary that has handed over puts off its restart.
+const MAKING_WAY: Duration = Duration::from_millis(500);
+
 /// A standby that cannot stream from a live primary for this long is cloned.
 const STRANDED_AFTER: Duration = Duration::from_secs(60);
 
@@ -25,6 +28,7 @@ pub(super) struct Clock {
     /// This node's promotion has moved since its last heartbeat.
     pub progressed: bool,
     pub electing_at: Duration,
+    pub restart_at: Duration,
     promoted_at: Duration,
     probe_at: Duration,
     beat_at: Duration,
@@ -45,6 +49,7 @@ impl Clock {
             heard_at: Duration::ZERO,
             progressed: false,
             electing_at: Duration::ZERO,
+            restart_at: Duration::ZERO,
             promoted_at: Duration::ZERO,
             probe_at: policy.interval,
             beat_at: Duration::ZERO,
@@ -64,6 +69,10 @@ impl Clock {
 
     pub fn promoted(&mut self) {
         (self.promoted_at, self.beat_at) = (self.now, self.now);
+    }
+
+    pub fn retired(&mut self) {
+        self.restart_at = self.now + MAKING_WAY;
     }
 
     pub fn beat_made(&mut self, policy: &Policy) {
@@ -137,6 +146,7 @@ impl Node {
         [
             clock.beat_at,
             clock.review_at,
+            clock.restart_at,
             clock.electing_at + PATIENCE_FOR_STRAGGLERS,
             clock.electing_at + PATIENCE_FOR_THE_RIGHT_NODE,
         ]

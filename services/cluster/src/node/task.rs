@@ -68,6 +68,7 @@ impl Node {
             Postgres::Stopped if self.leaving => None,
             _ if self.leaving => Some(Task::Retire),
             _ if self.discard => Some(Task::Discard),
+            Postgres::Stopped if self.makes_way() => None,
             Postgres::Stopped if self.durable.lineage.is_some() => Some(Task::Detach),
             Postgres::Stopped if self.founds_cluster() => Some(Task::Initialise),
             Postgres::Stopped => self.rebuild(Position::default(), None),
@@ -124,7 +125,10 @@ impl Node {
                 self.amend_reign(|r| r.refusal = Some(why))
             }
             (_, Outcome::Refused(why)) => (self.trouble, self.must_clone) = (Some(why), None),
-            (_, Outcome::Retired(at)) => self.stopped(Some(at)),
+            (_, Outcome::Retired(at)) => {
+                self.clock.retired();
+                self.stopped(Some(at));
+            }
             (Task::Detach, Outcome::At(end)) => self.enter(Postgres::Detached(end)),
             (Task::Require { sync, joining, .. }, Outcome::At(lsn)) => self.amend_reign(|reign| {
                 (reign.sync, reign.mark) = (sync, joining.map(|since| (since, lsn)));
@@ -161,6 +165,16 @@ impl Node {
         if let Some(reign) = self.reign_mut() {
             change(reign);
         }
+    }
+
+    /// A primary that has just handed over waits a moment before it restarts, if the others can
+    /// commit without it: on one host it would compete with its successor for the cores.
+    fn makes_way(&self) -> bool {
+        let not_needed = |record: &Record| {
+            let others = self.peers().filter(|peer| peer.counts_in(record));
+            others.count() >= record.cohort.write_quorum()
+        };
+        self.clock.now < self.clock.restart_at && self.record().is_some_and(not_needed)
     }
 
     fn must_stop(&self, reign: &Reign) -> bool {

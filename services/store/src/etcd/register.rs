@@ -11,6 +11,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::warn;
 
+/// Every node sees the same winner at about the same time, and their swaps would slow the winner's own.
+const WINNERS_START: Duration = Duration::from_millis(30);
+
 #[derive(Clone)]
 pub struct Register {
     /// Empty in the unsafe `no-quorum` mode, where every swap succeeds.
@@ -35,7 +38,7 @@ impl Register {
                 sleep(self.interval).await;
             }
         }
-        tokio::join!(self.propose(), self.poll());
+        tokio::join!(self.propose(name), self.poll());
     }
 
     /// True if etcd answered, whether or not this swap was the one that won.
@@ -49,14 +52,21 @@ impl Register {
         })
     }
 
-    async fn propose(&self) {
+    async fn propose(&self, name: &NodeName) {
         loop {
             let proposal: Stamped = self.brain.until(Node::proposal).await;
             let revision = |node: &Node| node.revision();
             let before: Option<u64> = self.brain.ask(revision);
+            let swap = async {
+                let winner: Option<&NodeName> = proposal.record.primary.as_ref();
+                if winner.is_some_and(|winner| winner != name) {
+                    sleep(WINNERS_START).await;
+                }
+                self.swap(&proposal).await
+            };
             // Once a peer tells of a newer record, this swap can no longer matter.
             tokio::select! {
-                _ = self.swap(&proposal) => {}
+                _ = swap => {}
                 () = self.brain.when(|node| revision(node) != before) => {}
             }
             if self.brain.ask(revision) == before {

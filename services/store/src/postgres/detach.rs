@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 const STALL: Duration = Duration::from_secs(5);
 
 /// The wait event comes first, so the positions are no older than it.
-const LOOK: &str = "SELECT pid, wait_event FROM pg_stat_activity WHERE backend_type = 'startup';
+const LOOK: &str = "SELECT pid, wait_event FROM pg_stat_get_activity(NULL) WHERE backend_type = 'startup';
     SELECT pg_last_wal_replay_lsn(), pg_last_wal_receive_lsn(), (SELECT pid FROM pg_stat_wal_receiver)";
 
 /// The startup process waits here only after it has shut its receiver down, and it reads a pending

@@ -5,6 +5,7 @@ use super::{
     detach::detach,
     lead, parked,
     rebuild::{self, Source},
+    roles::Roles,
     server::Server,
     survey, wal,
 };
@@ -36,7 +37,7 @@ pub struct Driver {
     brain: Brain,
     state: State,
     server: Server,
-    roles_sql: String,
+    roles: Roles,
     /// Commits wait for no standby.
     alone: bool,
     /// Where the WAL ended at the last detachment.
@@ -52,7 +53,7 @@ impl Driver {
     ) -> anyhow::Result<Self> {
         let server = Server::new(Conf::new(&config, secrets).await?);
         Ok(Self {
-            roles_sql: lead::roles_sql(&config, secrets),
+            roles: Roles::new(&config, secrets),
             config,
             brain,
             state,
@@ -147,8 +148,7 @@ impl Driver {
                 self.state
                     .update(|state| state.promotion = Some(promotion))
                     .await?;
-                lead::promote(&mut self.server, &self.config, *term, sync).await?;
-                self.server.rows(&self.roles_sql).await?;
+                lead::promote(&mut self.server, &self.config, &self.roles, *term, sync).await?;
                 self.settle_promotion().await?;
                 self.alone = sync.needed == 0;
             }

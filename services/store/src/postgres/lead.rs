@@ -1,15 +1,15 @@
 //! What only a primary does: promotion, changing who commits wait for, and handing over.
 
 use super::{
-    conf::control_field,
     parked,
-    server::{POLL, Server, control_data, lsn_at},
+    roles::Roles,
+    server::{POLL, Server, lsn_at},
+    wal,
 };
-use crate::{config::Config, secrets::Secrets};
+use crate::config::Config;
 use anyhow::Context;
 use devral_cluster::{Lsn, Member, SyncRule, Term, cohort::slot_name, node::Outcome};
 use nix::sys::signal::Signal;
-use postgres_protocol::{escape::escape_literal, password::scram_sha_256};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -22,29 +22,18 @@ const CLEAN_STOP: Duration = Duration::from_secs(3);
 /// Well inside the 30 s that Compose gives a node to stop.
 const LAST_CHECKPOINT: Duration = Duration::from_secs(15);
 
-/// Sets the passwords and the limit. It runs at each promotion, which is when changed ones apply.
-pub fn roles_sql(config: &Config, secrets: &Secrets) -> String {
-    let verifier = |password: &str| escape_literal(&scram_sha_256(password.as_bytes()));
-    format!(
-        "BEGIN; SET LOCAL synchronous_commit = off; SET LOCAL log_statement = none;
-         ALTER ROLE postgres PASSWORD {}; ALTER ROLE replicator PASSWORD {};
-         ALTER ROLE app PASSWORD {} CONNECTION LIMIT {}; COMMIT",
-        verifier(&secrets.superuser),
-        verifier(&secrets.replication),
-        verifier(&secrets.app),
-        config.connection_limit,
-    )
-}
-
+/// Whatever can be done while PostgreSQL copies its last segment is done then. That includes the
+/// change of list: until it is in force, commits wait for a standby that does not exist.
 pub async fn promote(
     server: &mut Server,
     config: &Config,
+    roles: &Roles,
     term: Term,
     sync: &SyncRule,
 ) -> anyhow::Result<()> {
     if server.is_running() {
-        wait_for(server, term, sync).await?;
         server.rows("SELECT pg_promote(wait => false)").await?;
+        wait_for(server, term, sync).await?;
     } else {
         parked::start_promoted(server, &sync.setting(term)).await?;
     }
@@ -62,7 +51,12 @@ pub async fn promote(
         })
         .collect();
     server.rows(&format!("SELECT {}", slots.join(", "))).await?;
-    server.until("NOT pg_is_in_recovery()").await
+    let changes: Option<String> = roles.changes(server).await?;
+    server.until("NOT pg_is_in_recovery()").await?;
+    if let Some(changes) = changes {
+        server.rows(&changes).await?;
+    }
+    Ok(())
 }
 
 async fn wait_for(server: &mut Server, term: Term, sync: &SyncRule) -> anyhow::Result<()> {
@@ -161,12 +155,6 @@ pub async fn ease_off(server: &mut Server, heard: &[String], checkpoint: bool) {
 
 pub async fn retire(server: &mut Server) -> anyhow::Result<Outcome> {
     server.stop_cleanly(CLEAN_STOP).await;
-    let control: String = control_data().await?;
     // The checkpoint is written before the wait for the standbys, so it may be there after a timeout.
-    Ok(match control_field(&control, "Database cluster state")? {
-        "shut down" => {
-            Outcome::Retired(control_field(&control, "Latest checkpoint location")?.parse()?)
-        }
-        _ => Outcome::Done,
-    })
+    Ok(wal::shutdown_checkpoint()?.map_or(Outcome::Done, Outcome::Retired))
 }

@@ -7,6 +7,7 @@ mod lead;
 mod parked;
 mod proof;
 mod rebuild;
+mod roles;
 mod server;
 mod survey;
 mod wal;
