@@ -38,6 +38,7 @@ pub struct Pool {
     started: Instant,
     state: Mutex<State>,
     work: Notify,
+    login: tokio::sync::Mutex<()>,
 }
 
 struct State {
@@ -65,6 +66,7 @@ impl Pool {
             config,
             started,
             work: Notify::new(),
+            login: tokio::sync::Mutex::default(),
         });
         let workers = (0..pool.config.size).map(|slot| worker::work(pool.clone(), slot));
         let workers = workers.collect();

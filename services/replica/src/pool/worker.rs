@@ -3,22 +3,28 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::health::Slot;
 use super::{Pool, PoolError};
-use crate::database::{Connection, Failure};
+use crate::database::{ConnectError, Connection, Failure};
 use crate::metrics::METRICS;
 
 /// A connection that lasted this long was sound, and its loss is no reason to slow down.
 const SOUND_AFTER: Duration = Duration::from_secs(1);
 /// Keeps a cause that persists from becoming a busy loop.
 const DOUBT_PAUSE: Duration = Duration::from_millis(10);
+/// A login that hangs holds the others up this long.
+const LOGIN_TURN: Duration = Duration::from_secs(1);
 
 pub async fn work(pool: Arc<Pool>, slot: usize) {
     let (mut warming, mut setbacks) = (true, 0);
     loop {
-        let refused = match Connection::open(&pool.config.database).await {
+        let opened = match warming {
+            true => Connection::open(&pool.config.database).await,
+            false => reopen(&pool).await,
+        };
+        let refused = match opened {
             Ok(connection) => {
                 let opened = Instant::now();
                 pool.update(|health, now| health.set(slot, Slot::Idle, now));
@@ -44,6 +50,12 @@ pub async fn work(pool: Arc<Pool>, slot: usize) {
         }
         (warming, setbacks) = (false, setbacks.saturating_add(1));
     }
+}
+
+/// One at a time. A takeover cuts them all, and logins side by side would all end late.
+async fn reopen(pool: &Pool) -> Result<Connection, ConnectError> {
+    let _turn = timeout(LOGIN_TURN, pool.login.lock()).await;
+    Connection::open(&pool.config.database).await
 }
 
 /// Returns when the connection is of no more use.
