@@ -10,6 +10,8 @@ use crate::stack::{Stack, docker};
 pub enum Make {
     Devral,
     DevralShortWindow,
+    /// With the distributor and the sample app, whose 16 connections each takeover cuts.
+    DevralWithApp,
     PatroniFastest,
     PatroniDefaults,
 }
@@ -19,18 +21,19 @@ impl Make {
         match self {
             Self::Devral => "devral",
             Self::DevralShortWindow => "devral, 0.5 s window",
+            Self::DevralWithApp => "devral, with the app",
             Self::PatroniFastest => "Patroni, fastest",
             Self::PatroniDefaults => "Patroni, defaults",
         }
     }
 
     fn is_devral(self) -> bool {
-        matches!(self, Self::Devral | Self::DevralShortWindow)
+        !matches!(self, Self::PatroniFastest | Self::PatroniDefaults)
     }
 
     fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Devral => &[],
+            Self::Devral | Self::DevralWithApp => &[],
             Self::DevralShortWindow => &[
                 ("DEVRAL_HEARTBEAT_INTERVAL", "100ms"),
                 ("DEVRAL_HEARTBEAT_MISSES", "5"),
@@ -81,8 +84,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// With devral's sample app and distributor too, if `with_app`.
-    pub async fn up(make: Make, with_app: bool) -> anyhow::Result<Self> {
+    pub async fn up(make: Make) -> anyhow::Result<Self> {
         let password = format!("{:032x}", rand::random::<u128>());
         let mut variables = vec![
             ("PASSWORD", password.as_str()),
@@ -92,7 +94,10 @@ impl Cluster {
         ];
         variables.extend(make.variables());
         let stack = if make.is_devral() {
-            let front = if with_app { "distributor" } else { "gate" };
+            let front = match make {
+                Make::DevralWithApp => "distributor",
+                _ => "gate",
+            };
             let services = ["store-1", "store-2", "store-3", front];
             Stack::up("compose.yaml", &variables, &services).await?
         } else {
@@ -160,9 +165,9 @@ impl Cluster {
             members(status).filter(streams).count()
         };
         match self.make {
-            Make::Devral | Make::DevralShortWindow => status["healthy"] == true,
             Make::PatroniFastest => standbys("quorum_standby") == 2,
             Make::PatroniDefaults => standbys("replica") == 2,
+            _ => status["healthy"] == true,
         }
     }
 

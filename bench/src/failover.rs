@@ -17,24 +17,30 @@ use crate::{Options, eventually};
 const HANDS_OFF: Duration = Duration::from_millis(1500);
 
 pub async fn devral(options: &Options, report: &Report) -> anyhow::Result<()> {
-    let cluster = Cluster::up(Make::Devral, true).await?;
-    let port = cluster.stack.published("distributor", "8080").await?;
-    let kills = repeat_n(Fault::Kill, options.kills.into());
-    let others = [Fault::Freeze, Fault::Isolate, Fault::Switchover].repeat(options.runs.into());
-    endure(&cluster, Some(port), kills.chain(others), report).await?;
+    let (kills, runs) = (options.kills.into(), options.runs.into());
+    let quick = [Fault::Kill, Fault::Switchover].repeat(kills);
+    let faults = [quick, [Fault::Freeze, Fault::Isolate].repeat(runs)].concat();
+
+    // Patroni has no app in front of it, so this is the one to compare.
+    let cluster = Cluster::up(Make::Devral).await?;
+    endure(&cluster, None, faults.clone(), report).await?;
     memory(&cluster, ["devral-store", "devral-gate"], report).await?;
-    replica(&cluster, options, report).await?;
     drop(cluster);
 
-    let cluster = Cluster::up(Make::DevralShortWindow, false).await?;
-    let faults = repeat_n(Fault::Isolate, options.runs.into());
-    endure(&cluster, None, faults, report).await
+    let cluster = Cluster::up(Make::DevralShortWindow).await?;
+    endure(&cluster, None, repeat_n(Fault::Isolate, runs), report).await?;
+    drop(cluster);
+
+    let cluster = Cluster::up(Make::DevralWithApp).await?;
+    let port = cluster.stack.published("distributor", "8080").await?;
+    endure(&cluster, Some(port), faults, report).await?;
+    replica(&cluster, options, report).await
 }
 
 pub async fn patroni(options: &Options, report: &Report) -> anyhow::Result<()> {
     let runs = options.patroni_runs.unwrap_or(options.runs);
     let measure = async |make| {
-        let cluster = Cluster::up(make, false).await?;
+        let cluster = Cluster::up(make).await?;
         let faults = [Fault::Switchover, Fault::Kill, Fault::Isolate].repeat(runs.into());
         endure(&cluster, None, faults, report).await?;
         memory(&cluster, ["patroni", "haproxy"], report).await
@@ -121,9 +127,15 @@ async fn one_fault(
         let measure = format!("Outage, {}, {}", fault.name(), client.name);
         report.add(&measure, Unit::Seconds, subject, gap.as_secs_f64());
     }
+    let occasion = match fault {
+        Fault::Kill => Some("after a kill"),
+        Fault::Switchover => Some("in a switchover"),
+        Fault::Freeze | Fault::Isolate => None,
+    };
     for phase in ["detect", "elect", "fence", "promote", "repoint"] {
-        if let (Fault::Kill, Some(took)) = (fault, status["last_takeover"][phase].as_f64()) {
-            let measure = format!("Takeover after a kill: {phase}");
+        let took = status["last_takeover"][phase].as_f64();
+        if let Some((occasion, took)) = occasion.zip(took) {
+            let measure = format!("Takeover {occasion}: {phase}");
             report.add(&measure, Unit::Milliseconds, subject, took * 1e3);
         }
     }

@@ -48,8 +48,8 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
         eventually(proxy.name, ask).await?;
     }
     memory(&stack, "Memory, HTTP proxy at rest", report).await?;
-    for run in 0..options.runs {
-        for case in CASES {
+    for case in CASES {
+        for run in 0..options.runs {
             for proxy in PROXIES.iter().cycle().skip(run.into()).take(PROXIES.len()) {
                 one_run(&stack, proxy, case, options.seconds, report).await?;
             }
@@ -89,9 +89,9 @@ async fn one_run(
         _ => (size, run.requests),
     };
     let case = format!("HTTP, {body} body, {connections} connections");
-    report.add(&case, Unit::PerCpuSecond, proxy.name, requests / cpu);
+    report.add_turn(&case, Unit::PerCpuSecond, proxy.name, requests / cpu);
     let latency = format!("{case}, p99");
-    report.add(&latency, Unit::Milliseconds, proxy.name, run.p99_ms);
+    report.add_turn(&latency, Unit::Milliseconds, proxy.name, run.p99_ms);
     Ok(())
 }
 

@@ -29,7 +29,7 @@ pub struct Options {
     /// Repetitions of each of Patroni's outages, which are long [default: --runs]
     #[arg(long, value_parser = value_parser!(u16).range(1..=100))]
     patroni_runs: Option<u16>,
-    /// Kills of devral's primary
+    /// Kills of devral's primary, and as many switchovers
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=100))]
     kills: u16,
     /// The length of each run of wrk and of pgbench

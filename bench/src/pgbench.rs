@@ -11,7 +11,7 @@ const SCRIPTS: [(&str, &str); 2] = [("read-write", "tpcb-like"), ("select-only",
 
 pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     let prepare = async |make| {
-        let cluster = Cluster::up(make, false).await?;
+        let cluster = Cluster::up(make).await?;
         let fill = async || {
             pgbench(
                 &cluster,
@@ -25,18 +25,18 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     let (ours, theirs) = tokio::join!(prepare(Make::Devral), prepare(Make::PatroniFastest));
     let mut clusters = [ours?, theirs?];
     let time = format!("--time={}", options.seconds);
-    for _ in 0..options.runs {
-        for (name, script) in SCRIPTS {
+    for (name, script) in SCRIPTS {
+        for _ in 0..options.runs {
             for cluster in &clusters {
                 let load = ["--client=8", "--protocol=prepared", "--no-vacuum", &time];
                 let output = pgbench(cluster, &[&load[..], &["-b", script]].concat()).await?;
                 let rate = tps(&output).with_context(|| format!("pgbench printed {output}"))?;
                 let measure = format!("pgbench, {name}");
-                report.add(&measure, Unit::PerSecond, cluster.make.name(), rate);
+                report.add_turn(&measure, Unit::PerSecond, cluster.make.name(), rate);
             }
+            // Neither always runs in the other's wake.
+            clusters.reverse();
         }
-        // Neither always runs in the other's wake.
-        clusters.reverse();
     }
     Ok(())
 }

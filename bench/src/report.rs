@@ -43,12 +43,35 @@ struct Measure {
     name: String,
     unit: Unit,
     series: Vec<Series>,
+    /// The subjects took turns, so their samples pair up by round.
+    in_turns: bool,
 }
 
 struct Series {
     subject: &'static str,
-    /// In rising order, and never empty.
+    /// As they were taken, and never empty.
     samples: Vec<f64>,
+}
+
+/// devral against one peer, round by round. The machine's speed drifts more than the subjects
+/// differ, and this cancels most of the drift.
+#[derive(Serialize)]
+struct Duel {
+    peer: &'static str,
+    median_ratio: f64,
+    rounds_ahead: usize,
+    rounds: usize,
+}
+
+fn sorted(samples: &[f64]) -> Vec<f64> {
+    let mut samples = samples.to_vec();
+    samples.sort_by(f64::total_cmp);
+    samples
+}
+
+fn median(samples: &[f64]) -> f64 {
+    let (samples, count) = (sorted(samples), samples.len());
+    (samples[(count - 1) / 2] + samples[count / 2]) / 2.0
 }
 
 impl Series {
@@ -57,22 +80,38 @@ impl Series {
     }
 
     fn median(&self) -> f64 {
-        let count = self.samples.len();
-        (self.samples[(count - 1) / 2] + self.samples[count / 2]) / 2.0
+        median(&self.samples)
     }
 }
 
 impl Measure {
-    /// For one of devral's series, its advantage over each peer.
+    /// None, unless `series` is devral's.
+    fn peers_of(&self, series: &Series) -> impl Iterator<Item = &Series> {
+        let all = self.series.iter();
+        all.filter(|peer| series.is_ours() && !peer.is_ours())
+    }
+
+    /// Its advantage over each peer.
     fn ratios(&self, series: &Series) -> Vec<(&'static str, f64)> {
-        let peers = self
-            .series
-            .iter()
-            .filter(|peer| series.is_ours() && !peer.is_ours());
         let ratio = |peer: &Series| self.unit.advantage(series.median(), peer.median());
-        peers
+        self.peers_of(series)
             .filter_map(|peer| Some((peer.subject, ratio(peer)?)))
             .collect()
+    }
+
+    fn duels(&self, series: &Series) -> Vec<Duel> {
+        let duel = |peer: &Series| {
+            let rounds = series.samples.iter().zip(&peer.samples);
+            let ratios = rounds.map(|(ours, theirs)| self.unit.advantage(*ours, *theirs));
+            let ratios: Vec<f64> = ratios.collect::<Option<_>>()?;
+            self.in_turns.then(|| Duel {
+                peer: peer.subject,
+                median_ratio: median(&ratios),
+                rounds_ahead: ratios.iter().filter(|ratio| **ratio > 1.0).count(),
+                rounds: ratios.len(),
+            })
+        };
+        self.peers_of(series).filter_map(duel).collect()
     }
 }
 
@@ -101,19 +140,28 @@ impl Report {
     }
 
     pub fn add(&self, name: &str, unit: Unit, subject: &'static str, sample: f64) {
+        self.record(name, unit, subject, sample, false);
+    }
+
+    /// For a measure that every subject gives once in each round.
+    pub fn add_turn(&self, name: &str, unit: Unit, subject: &'static str, sample: f64) {
+        self.record(name, unit, subject, sample, true);
+    }
+
+    fn record(&self, name: &str, unit: Unit, subject: &'static str, sample: f64, in_turns: bool) {
         eprintln!("{name}{}: {subject}: {}", unit.suffix(), figure(sample));
         let mut measures = self.measures.borrow_mut();
         let new = Measure {
             name: name.to_owned(),
             unit,
             series: Vec::new(),
+            in_turns,
         };
         let measure = entry(&mut measures, |measure| measure.name == name, new);
         let samples = Vec::new();
         let is_subject = |series: &Series| series.subject == subject;
         let series = entry(&mut measure.series, is_subject, Series { subject, samples });
         series.samples.push(sample);
-        series.samples.sort_by(f64::total_cmp);
     }
 
     pub fn failed(&self, error: String) {
@@ -128,23 +176,29 @@ impl Report {
     /// In Markdown.
     pub fn table(&self) -> String {
         let mut table =
-            "| Measure | Subject | Median | Least to most | Runs | Times better than |\n\
-                         |---|---|---|---|---|---|\n"
+            "| Measure | Subject | Median | Least to most | Runs | Times better than | Round by round |\n\
+                         |---|---|---|---|---|---|---|\n"
                 .to_owned();
         for measure in self.measures.borrow().iter() {
             let mut name = format!("{}{}", measure.name, measure.unit.suffix());
             for series @ Series { subject, samples } in &measure.series {
                 let (name, median) = (std::mem::take(&mut name), figure(series.median()));
                 let runs = samples.len();
-                let spread = match samples[..] {
+                let spread = match sorted(samples)[..] {
                     [least, .., most] => format!("{} to {}", figure(least), figure(most)),
                     _ => String::new(),
                 };
                 let ratios = measure.ratios(series).into_iter();
                 let ratios = ratios.map(|(peer, ratio)| format!("{peer}: {}", figure(ratio)));
                 let ratios = ratios.collect::<Vec<_>>().join("; ");
-                table +=
-                    &format!("| {name} | {subject} | {median} | {spread} | {runs} | {ratios} |\n");
+                let duels = measure.duels(series).into_iter().map(|duel| {
+                    let (ratio, ahead) = (figure(duel.median_ratio), duel.rounds_ahead);
+                    format!("{}: {ratio}, ahead in {ahead}", duel.peer)
+                });
+                let duels = duels.collect::<Vec<_>>().join("; ");
+                table += &format!(
+                    "| {name} | {subject} | {median} | {spread} | {runs} | {ratios} | {duels} |\n"
+                );
             }
         }
         let errors = self.errors.borrow();
@@ -165,8 +219,9 @@ impl Report {
                     "unit": measure.unit,
                     "subject": series.subject,
                     "median": series.median(),
-                    "samples": series.samples,
+                    "samples": sorted(&series.samples),
                     "times_better_than": Value::from_iter(measure.ratios(series)),
+                    "round_by_round": measure.duels(series),
                 })
             })
         });
@@ -219,5 +274,22 @@ mod tests {
             table.contains("| devral | 100 |  | 1 | peer: 0.25 |"),
             "{table}"
         );
+    }
+
+    #[test]
+    fn turns_are_compared_within_their_round_and_other_samples_are_not() {
+        let report = Report::new().unwrap();
+        for (ours, theirs) in [(10.0, 20.0), (40.0, 30.0), (35.0, 70.0)] {
+            for (subject, sample) in [("devral", ours), ("peer", theirs)] {
+                report.add_turn("Wait", Unit::Seconds, subject, sample);
+                report.add("Outage", Unit::Seconds, subject, sample);
+            }
+        }
+        let table = report.table();
+        assert!(
+            table.contains("| peer: 0.86 | peer: 2, ahead in 2 |"),
+            "{table}"
+        );
+        assert!(table.contains("| peer: 0.86 |  |"), "{table}");
     }
 }
