@@ -49,7 +49,7 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     }
     memory(&stack, "Memory, HTTP proxy at rest", report).await?;
     for case in CASES {
-        for run in 0..options.runs {
+        for run in 0..options.rounds() {
             for proxy in PROXIES.iter().cycle().skip(run.into()).take(PROXIES.len()) {
                 one_run(&stack, proxy, case, options.seconds, report).await?;
             }

@@ -29,6 +29,9 @@ pub struct Options {
     /// Repetitions of each of Patroni's outages, which are long [default: --runs]
     #[arg(long, value_parser = value_parser!(u16).range(1..=100))]
     patroni_runs: Option<u16>,
+    /// Rounds of wrk and of pgbench, in each of which every subject has a turn [default: --runs]
+    #[arg(long, value_parser = value_parser!(u16).range(1..=100))]
+    rounds: Option<u16>,
     /// Kills of devral's primary, and as many switchovers
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=100))]
     kills: u16,
@@ -41,6 +44,12 @@ pub struct Options {
     /// Also write every sample to this file, as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+}
+
+impl Options {
+    fn rounds(&self) -> u16 {
+        self.rounds.unwrap_or(self.runs)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -26,7 +26,7 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     let mut clusters = [ours?, theirs?];
     let time = format!("--time={}", options.seconds);
     for (name, script) in SCRIPTS {
-        for _ in 0..options.runs {
+        for _ in 0..options.rounds() {
             for cluster in &clusters {
                 let load = ["--client=8", "--protocol=prepared", "--no-vacuum", &time];
                 let output = pgbench(cluster, &[&load[..], &["-b", script]].concat()).await?;
