@@ -20,7 +20,7 @@ pub enum Task {
         floor: Position,
         rewind_from: Option<Lsn>,
     },
-    /// Become a primary with `sync` already in force. `trim` shortens the lineage.
+    /// Become a primary that acknowledges nothing until `sync` is in force. `trim` shortens the lineage.
     Promote {
         term: Term,
         sync: SyncRule,

@@ -71,20 +71,23 @@ async fn serve_http(
             (state.take_order(cx.waker()), state.progress.phase)
         };
         match order {
-            Some(Order::Stop) => Pin::new(&mut connection).graceful_shutdown(),
+            Some(Order::Stop) => {}
             Some(order) => return Poll::Ready(Some(order)),
-            None if matches!(phase, Phase::Idle | Phase::Head) => {
-                ready!(proxy.turnstile.poll_pass(&mut ticket, cx));
-            }
+            // A new connection does not wait: it could be displaced while it stood in line.
+            None if phase == Phase::Idle => ready!(proxy.turnstile.poll_pass(&mut ticket, cx)),
             None => {}
         }
-        Pin::new(&mut connection).poll(cx).map(|outcome| {
-            if outcome.is_err_and(|error| error.is_parse()) {
-                // hyper has answered it: 400, 414 or 431.
-                METRICS.count(StatusCode::BAD_REQUEST);
-            }
-            None
-        })
+        let mut outcome = Pin::new(&mut connection).poll(cx);
+        // Only now, so that a request that was waiting for its turn has been read.
+        if order == Some(Order::Stop) && outcome.is_pending() {
+            Pin::new(&mut connection).graceful_shutdown();
+            outcome = Pin::new(&mut connection).poll(cx);
+        }
+        if ready!(outcome).is_err_and(|error| error.is_parse()) {
+            // hyper has answered it: 400, 414 or 431.
+            METRICS.count(StatusCode::BAD_REQUEST);
+        }
+        Poll::Ready(None)
     })
     .await;
     let parts = connection.into_parts();

@@ -1,4 +1,4 @@
-//! Lets new requests in a batch at a time, in order of arrival.
+//! Starts the requests of kept-alive clients a batch at a time, in order of arrival.
 //!
 //! When the distributor is the bottleneck, a replica's response would otherwise queue behind every
 //! request that has arrived. Here it waits for one batch, so a few warm connections to the replicas

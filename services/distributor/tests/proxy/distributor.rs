@@ -79,9 +79,9 @@ impl Distributor {
         })
     }
 
-    pub fn terminate(&self) {
+    pub fn signal(&self, signal: Signal) {
         let pid = Pid::from_raw(self.process.id().unwrap() as i32);
-        kill(pid, Signal::SIGTERM).unwrap();
+        kill(pid, signal).unwrap();
     }
 
     pub async fn metric(&self, name: &str) -> usize {

@@ -4,9 +4,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use devral_service::admin;
 use hyper::Method;
+use nix::sys::signal::Signal;
+use tokio::io::AsyncWriteExt;
 
 use crate::app::{App, reserve_port};
-use crate::distributor::{Distributor, NO_CHECKS, ROUND_ROBIN, rest};
+use crate::distributor::{Distributor, NO_CHECKS, ROUND_ROBIN, read_through, rest};
 use crate::{PATIENCE, until};
 
 async fn post(distributor: &Distributor, times: usize) {
@@ -127,9 +129,34 @@ async fn on_sigterm_it_finishes_its_requests_and_waits_for_no_idle_client() {
     let idle = distributor.open("").await;
     let slow = distributor.begin("POST /slow", None).await;
     until("it arrives", async || app.requests() == 1).await;
-    distributor.terminate();
+    distributor.signal(Signal::SIGTERM);
     assert_eq!(rest(idle).await, "");
     app.release();
     assert_eq!(slow.await.unwrap(), 200);
     assert!(distributor.process.wait().await.unwrap().success());
+}
+
+#[tokio::test]
+async fn on_sigterm_it_also_answers_the_requests_that_wait_for_their_turn() {
+    devral_service::http::raise_file_limit().unwrap();
+    let app = App::start();
+    let distributor = Distributor::over(&[&app], &[]).await;
+    let mut clients = Vec::new();
+    for _ in 0..400 {
+        let mut client = distributor.open("HEAD / HTTP/1.1|Host: a||").await;
+        read_through(&mut client, "\r\n\r\n").await;
+        clients.push(client);
+    }
+    // It wakes to all the requests and the signal at once.
+    distributor.signal(Signal::SIGSTOP);
+    for client in &mut clients {
+        let request = b"HEAD / HTTP/1.1\r\nHost: a\r\n\r\n";
+        client.write_all(request).await.unwrap();
+    }
+    distributor.signal(Signal::SIGTERM);
+    distributor.signal(Signal::SIGCONT);
+    for client in clients {
+        let response = rest(client).await;
+        assert!(response.starts_with("HTTP/1.1 200"), "{response:?}");
+    }
 }
