@@ -15,17 +15,7 @@ fn loans_survive_down_and_up_and_a_backup_restores_them_into_a_new_cluster() {
     let stack = stack.up(&["gate"]);
     assert_eq!(stack.sql("store-1", DIGEST), loans);
 
-    let url = stack.run(&["url", "--internal"]).ok().stdout;
-    docker(&[
-        "exec",
-        &stack.container("gate"),
-        "psql",
-        url.trim(),
-        "-Atc",
-        "SELECT current_user",
-    ])
-    .ok()
-    .says("app");
+    stack.as_app("SELECT current_user").ok().says("app");
     stack
         .run(&["url"])
         .ok()

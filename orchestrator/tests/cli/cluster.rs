@@ -37,28 +37,38 @@ fn one_node_grows_to_three_and_a_pause_holds_off_the_takeover() {
         &format!("{ONE_NODE}DEVRAL_APP_PASSWORD=\"{password}\"\n"),
     );
     let stack = stack.up(&["store-1", "gate"]);
-    let as_app = |sql: &str| {
-        let url = stack.run(&["url", "--internal"]).ok().stdout;
-        docker(&[
-            "exec",
-            &stack.container("gate"),
-            "psql",
-            url.trim(),
-            "-Atc",
-            sql,
-        ])
-    };
-    as_app("CREATE TABLE notes AS SELECT 'kept' AS note").ok();
-    as_app("CREATE ROLE intruder")
+    stack
+        .as_app("CREATE TABLE notes AS SELECT 'kept' AS note")
+        .ok();
+    stack
+        .as_app("CREATE ROLE intruder")
         .exits(1)
         .says("permission denied");
 
-    stack.write(".env", "");
+    let old_url = stack.run(&["url", "--internal"]).ok().stdout;
+    stack.write(
+        ".env",
+        "DEVRAL_APP_PASSWORD=second\nDEVRAL_CONNECTION_LIMIT=70\n",
+    );
     stack
         .compose(&["up", "--wait", "store-1", "store-2", "store-3", "gate"])
         .ok();
     assert_eq!(stack.healthy(), "store-1");
     assert_eq!(stack.run(&["status", "--json"]).json()["copies"], 2);
+    let limit = "SELECT rolconnlimit FROM pg_roles WHERE rolname = 'app'";
+    assert_eq!(stack.as_app(limit).ok().stdout.trim(), "70");
+    docker(&[
+        "exec",
+        &stack.container("gate"),
+        "psql",
+        old_url.trim(),
+        "-c",
+        "",
+    ])
+    .exits(2)
+    .says("password authentication failed");
+    let verifiers = "SELECT rolpassword FROM pg_authid WHERE rolcanlogin ORDER BY rolname";
+    let before_takeover = stack.sql("store-1", verifiers);
 
     let call =
         r"exec 3<>/dev/tcp/store-2/7400; printf 'POST /control HTTP/1.0\r\n\r\n' >&3; head -1 <&3";
@@ -76,5 +86,6 @@ fn one_node_grows_to_three_and_a_pause_holds_off_the_takeover() {
             .then_some(())
     });
     stack.run(&["resume"]).ok();
-    as_app("SELECT note FROM notes").ok().says("kept");
+    stack.as_app("SELECT note FROM notes").ok().says("kept");
+    assert_eq!(stack.sql("store-2", verifiers), before_takeover);
 }

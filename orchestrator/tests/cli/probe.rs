@@ -5,7 +5,7 @@ use std::process::{Child, ChildStderr, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Stack, devral, docker, eventually};
+use crate::support::{Run, Stack, devral, docker, eventually};
 
 impl Stack {
     pub fn status(&self) -> Value {
@@ -36,6 +36,15 @@ impl Stack {
             statement,
         ];
         docker(&psql).ok().stdout.trim().to_owned()
+    }
+
+    /// Runs a statement through the gate, with the URL that apps get.
+    pub fn as_app(&self, statement: &str) -> Run {
+        let (url, gate) = (
+            self.run(&["url", "--internal"]).ok().stdout,
+            self.container("gate"),
+        );
+        docker(&["exec", &gate, "psql", url.trim(), "-Atc", statement])
     }
 
     pub fn gate_metric(&self, name: &str) -> u64 {
