@@ -77,7 +77,9 @@ impl Clock {
         self.beat_at = self.now + policy.interval;
     }
 
-    pub fn saw(&mut self, policy: &Policy, old: Option<&Record>, new: &Record) {
+    /// `felt` is the highest pulse that has counted here. A beat that waited in etcd for a busy disk
+    /// and stands for no later one is old news.
+    pub fn saw(&mut self, policy: &Policy, old: Option<&Record>, new: &Record, felt: u64) {
         if old.is_none_or(|old| old.term != new.term) {
             self.elect = self.suspected_at.map_or(Duration::ZERO, |at| self.now - at);
             self.electing_at = self.now;
@@ -86,8 +88,8 @@ impl Clock {
         if new.phase == Phase::Promoting && old.is_some_and(|old| old.phase == Phase::Electing) {
             self.promoting_at = self.now;
         }
-        let heartbeat = |record: &Record| (record.term, record.phase, record.beat);
-        if old.map(heartbeat) != Some(heartbeat(new)) {
+        let same_stage = old.filter(|old| (old.term, old.phase) == (new.term, new.phase));
+        if same_stage.is_none_or(|old| new.beat > old.beat.max(felt)) {
             self.heard(policy, new);
         }
     }

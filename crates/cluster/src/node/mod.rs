@@ -338,7 +338,9 @@ impl Node {
         }
         self.durable.cluster = Some(new.record.cluster);
         let old: Option<Record> = self.record.take().map(|stamped| stamped.record);
-        self.clock.saw(&self.policy, old.as_ref(), &new.record);
+        let felt: u64 = self.pulse_felt(&new.record);
+        self.clock
+            .saw(&self.policy, old.as_ref(), &new.record, felt);
         match old.filter(|old| old.term == new.record.term) {
             Some(old) => self.pulse.owed &= old.beat == new.record.beat,
             None => self.pulse = Pulse::default(),

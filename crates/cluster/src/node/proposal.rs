@@ -119,7 +119,7 @@ impl Node {
     fn as_primary(&self, record: &Record, revision: u64) -> Record {
         let mut next: Record = record.clone();
         if self.pulse.owed {
-            next.beat = record.beat + 1;
+            next.beat = self.pulse.count.max(record.beat + 1);
         }
         let Some(leadership) = self
             .leadership()
@@ -128,7 +128,7 @@ impl Node {
             return next;
         };
         if leadership.proof.proven && record.phase == Phase::Promoting {
-            (next.phase, next.beat) = (Phase::Serving, record.beat + 1);
+            (next.phase, next.beat) = (Phase::Serving, next.beat.max(record.beat + 1));
         }
         if record.handover.is_some() && leadership.refusal.is_some() {
             (next.handover, next.refusal) = (None, leadership.refusal.clone());

@@ -2,7 +2,7 @@
 //!
 //! The primary counts its signs of life, and each node's status carries the highest count that it
 //! has heard of. That both relays the pulse and echoes it, with no disk on the way. The record's
-//! own counter is raised as well whenever some part might miss the pulse.
+//! own counter is raised to that count whenever some part might miss the pulse.
 
 use super::Node;
 use crate::{
@@ -79,6 +79,15 @@ impl Node {
                 self.heard_heartbeat();
             }
             _ => {}
+        }
+    }
+
+    /// The highest pulse that has restarted this node's window.
+    pub(super) fn pulse_felt(&self, record: &Record) -> u64 {
+        if record.names_primary(&self.name) {
+            self.pulse.echoed
+        } else {
+            self.pulse.count
         }
     }
 

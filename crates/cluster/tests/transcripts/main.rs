@@ -86,6 +86,17 @@ fn one_deaf_node_deposes_nobody_but_a_majority_does() {
 }
 
 #[test]
+fn a_beat_that_lands_late_does_not_prolong_the_window() {
+    let mut stage = Stage::serving();
+    stage.seconds(5);
+    stage.actor("a").away = true;
+    assert_eq!(stage.seconds(1), NOTHING);
+    stage.etcd.revision += 1;
+    stage.etcd.record.beat += 1;
+    assert_eq!(stage.seconds(2)[0], "etcd: term 2, Electing for Silence");
+}
+
+#[test]
 fn a_rewind_waits_for_a_primary_that_serves() {
     let mut stage = Stage::serving();
     stage.actor("a").end = 120;
