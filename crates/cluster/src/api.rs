@@ -152,6 +152,12 @@ pub struct NodeStatus {
     /// How its replay stood when it last followed a primary.
     #[serde(default)]
     pub replay: Option<ReplayLag>,
+    /// The term that it is about to hand over, once the gates' open transactions have ended.
+    #[serde(default)]
+    pub draining: Option<Term>,
+    /// The last term that ended here because one of PostgreSQL's own processes crashed.
+    #[serde(default)]
+    pub backend_crashed: Option<Term>,
 }
 
 impl NodeStatus {
@@ -185,6 +191,15 @@ pub enum Request {
     Pause,
     Resume,
     Reinit,
+}
+
+/// What a gate needs to log a client in as one role.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials {
+    /// The role's stored password. Empty if it has none, or if there is no such role.
+    pub verifier: Option<String>,
+    /// PostgreSQL's `authentication_timeout`.
+    pub timeout_seconds: u32,
 }
 
 /// The whole store, put together from the nodes that answer.

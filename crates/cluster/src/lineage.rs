@@ -54,6 +54,17 @@ impl Lineage {
         self.0.last().map_or(Term(0), |reign| reign.term)
     }
 
+    /// Where that primary's own WAL starts.
+    pub fn start(&self) -> Lsn {
+        self.0.last().map_or(Lsn(0), |reign| reign.start)
+    }
+
+    /// How far the WAL of an earlier term is part of this lineage, if it is at all.
+    pub fn end_of(&self, term: Term) -> Option<Lsn> {
+        let place: usize = self.0.iter().position(|reign| reign.term == term)?;
+        self.0[place + 1..].iter().map(|reign| reign.start).min()
+    }
+
     /// The position of a WAL in this lineage that ends at `lsn`.
     pub fn position(&self, lsn: Lsn) -> Position {
         Position {

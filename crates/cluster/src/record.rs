@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const RECORD_FORMAT: u32 = 1;
 
 /// A recovery skips this many terms, to outrank any that the survivor never heard of.
-const RECOVERY_LEAP: u64 = 1000;
+pub(crate) const RECOVERY_LEAP: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -138,6 +138,8 @@ pub struct Node {
     /// The last term that this process reported for. It may be promoted in no other.
     reported: Option<Term>,
     resigned: Option<Resignation>,
+    draining: Option<Term>,
+    backend_crashed: Option<Term>,
     /// The term in which only a clone can help.
     must_clone: Option<Term>,
     discard: bool,
@@ -174,6 +176,8 @@ impl Node {
             pledged: None,
             reported: None,
             resigned: None,
+            draining: None,
+            backend_crashed: None,
             must_clone: None,
             discard: false,
             leaving: false,
@@ -275,6 +279,16 @@ impl Node {
 
     pub fn postgres_died(&mut self) {
         self.stopped(None);
+    }
+
+    /// PostgreSQL is ending because one of its processes crashed, which a query can bring about.
+    pub fn backend_crashed(&mut self) {
+        self.backend_crashed = self.leads().or(self.backend_crashed);
+    }
+
+    /// Asks the gates to let their open transactions end, and to start no more in this term.
+    pub fn drain(&mut self) {
+        self.draining = self.leads();
     }
 
     /// The node is shutting down: a primary hands over first.

@@ -32,6 +32,8 @@ impl Node {
             suspects: Some(self.clock.detector.suspects()),
             flushing: self.strain == Strain::Wal,
             replay: self.replay.lag,
+            draining: self.draining.filter(|&term| self.leads() == Some(term)),
+            backend_crashed: self.backend_crashed,
         }
     }
 
