@@ -70,7 +70,7 @@ impl Node {
 
     /// Takes the look that a proof starts with.
     pub fn began_proof(&mut self, term: Term, look: &Look) {
-        let (now, rest): (Duration, Duration) = (self.clock.now, self.policy.window() / 5);
+        let (now, rest): (Duration, Duration) = (self.clock.now, self.policy.window() / 4);
         let Some(Leadership { sync, proof, .. }) = self.leadership_in(term) else {
             return;
         };
@@ -86,7 +86,7 @@ impl Node {
         proof.flushed = look.flushed;
     }
 
-    /// With nothing waiting to be replicated, a commit is made only five times a window, which
+    /// With nothing waiting to be replicated, a commit is made at most four times a window, which
     /// spares idle disks. In between, the fresh connection is the whole proof.
     pub fn proof_needs_commit(&self) -> bool {
         self.leadership()

@@ -8,7 +8,7 @@ use devral_cluster::{Term, node::Node};
 use tokio::sync::Mutex;
 
 /// A commit that waits for the standbys like any other, but locks and leaves nothing.
-const EMPTY_WRITE: &str = "SELECT pg_logical_emit_message(true, 'devral', '')";
+pub const EMPTY_WRITE: &str = "SELECT pg_logical_emit_message(true, 'devral', '')";
 
 #[derive(Default)]
 pub struct Barrier {

@@ -2,6 +2,7 @@
 //! it waits. It is never cancelled, because PostgreSQL reports a cancelled wait as a success.
 
 use super::{
+    barrier::EMPTY_WRITE,
     session::{Session, connect},
     survey,
 };
@@ -81,7 +82,9 @@ impl Proof<'_> {
             self.brain.tell(|node| node.wrote_locally(self.term));
         }
         let term: Term = self.term;
-        let write: String = format!("UPDATE devral.reign SET term = {term}, beat = beat + 1");
+        // Only a term's first proof changes a row, so that an idle cluster leaves autovacuum nothing.
+        let write: String =
+            format!("UPDATE devral.reign SET term = {term} WHERE term <> {term}; {EMPTY_WRITE}");
         Ok(session.batch_execute(&write).await?)
     }
 
