@@ -29,6 +29,7 @@ x-cluster: &cluster
 x-node-settings: &node-settings
   <<: *cluster
   DEVRAL_APP_PASSWORD: ${DEVRAL_APP_PASSWORD:-}
+  DEVRAL_DRAIN_TIMEOUT: ${DEVRAL_DRAIN_TIMEOUT:-}
   DEVRAL_POSTGRES_PARAMETERS: ${DEVRAL_POSTGRES_PARAMETERS:-}
   DEVRAL_SINGLE_COPY: ${DEVRAL_SINGLE_COPY:-}
   DEVRAL_UNSAFE_MODE: ${DEVRAL_UNSAFE_MODE:-}
@@ -105,6 +106,9 @@ services:
     environment:
       <<: *cluster
       DEVRAL_HOLD_TIMEOUT: ${DEVRAL_HOLD_TIMEOUT:-}
+      DEVRAL_MOVE_SESSIONS: ${DEVRAL_MOVE_SESSIONS:-}
+      DEVRAL_RUN_AGAIN: ${DEVRAL_RUN_AGAIN:-}
+      DEVRAL_UNSAFE_SESSIONS: ${DEVRAL_UNSAFE_SESSIONS:-}
     networks: [default, store]
     ports: ["127.0.0.1:${DEVRAL_DB_PORT:-6432}:5432"]
     volumes: ["gate:/var/lib/devral", "store-secrets:/run/devral/store:ro"]

@@ -53,6 +53,16 @@ RUN cargo build --profile service --locked \
     && for part in distributor gate replica store; do mv "target/service/devral-$part" /out; done \
     && rm -rf target
 
+# Only the headers are taken from PostgreSQL's development package, which would bring a second compiler.
+FROM ${RUST_IMAGE} AS module
+WORKDIR /src
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libkrb5-dev libssl-dev make \
+    && apt-get download postgresql-server-dev-17 \
+    && dpkg --extract postgresql-server-dev-17_*.deb /
+COPY services/module .
+RUN make
+
 FROM runtime AS distributor
 COPY --from=build /out/devral-distributor /usr/local/bin/
 USER 10001
@@ -68,6 +78,7 @@ HEALTHCHECK --interval=3s --timeout=5s --start-period=2m \
 CMD ["devral-replica"]
 
 FROM postgres AS store
+COPY --from=module /src/devral.so /usr/lib/postgresql/17/lib/
 COPY --from=build /out/devral-store /out/devral-gate /usr/local/bin/
 USER 10001
 HEALTHCHECK --interval=3s --timeout=5s --start-period=10m \

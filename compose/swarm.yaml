@@ -32,6 +32,7 @@ x-cluster: &cluster
 
 x-node-settings: &node-settings
   <<: *cluster
+  DEVRAL_DRAIN_TIMEOUT: ${DEVRAL_DRAIN_TIMEOUT:-}
   DEVRAL_POSTGRES_PARAMETERS: ${DEVRAL_POSTGRES_PARAMETERS:-}
 
 x-node: &node
@@ -92,6 +93,8 @@ services:
     environment:
       <<: *cluster
       DEVRAL_HOLD_TIMEOUT: ${DEVRAL_HOLD_TIMEOUT:-}
+      DEVRAL_MOVE_SESSIONS: ${DEVRAL_MOVE_SESSIONS:-}
+      DEVRAL_RUN_AGAIN: ${DEVRAL_RUN_AGAIN:-}
     networks: [default, store]
     volumes: ["gate:/var/lib/devral"]
     secrets:

@@ -11,6 +11,7 @@ use hyper::{
     header::{AUTHORIZATION, HOST},
 };
 use hyper_util::rt::TokioIo;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -28,6 +29,7 @@ pub struct Link {
     bearer: Arc<str>,
     tls: Option<Tls>,
     pool: Arc<Pool>,
+    drains: bool,
 }
 
 impl Link {
@@ -36,11 +38,36 @@ impl Link {
             bearer: format!("Bearer {}", token.as_ref().trim()).into(),
             tls,
             pool: Arc::default(),
+            drains: false,
         }
+    }
+
+    /// A gate's link. The nodes that it watches wait for its word before they hand over.
+    pub fn of_gate(self) -> Self {
+        Self {
+            drains: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn drains(&self) -> bool {
+        self.drains
     }
 
     pub fn tls(&self) -> Option<&Tls> {
         self.tls.as_ref()
+    }
+
+    /// A secret for one purpose, which every part of the cluster derives alike from its token.
+    pub fn derive(&self, purpose: &[u8]) -> [u8; 32] {
+        let token = Sha256::digest(self.bearer.as_bytes());
+        Sha256::digest([&Sha256::digest(purpose)[..], &token].concat()).into()
+    }
+
+    /// What a gate shows the server module in its handshake.
+    pub fn module_key(&self) -> String {
+        let key: [u8; 32] = self.derive(b"module");
+        key.map(|byte| format!("{byte:02x}")).concat()
     }
 
     pub async fn get(

@@ -29,6 +29,7 @@ pub struct Tls {
     connector: TlsConnector,
     peers: TlsAcceptor,
     apps: TlsAcceptor,
+    certificate: Arc<[u8]>,
 }
 
 impl Tls {
@@ -84,6 +85,7 @@ impl Tls {
             .clone()
             .with_client_cert_verifier(clients)
             .with_single_cert(chain.clone(), key.clone_key())?;
+        let certificate: Arc<[u8]> = chain[0].as_ref().into();
         let mut apps = server.with_no_client_auth().with_single_cert(chain, key)?;
         // libpq insists on this protocol name with sslnegotiation=direct.
         apps.alpn_protocols = vec![b"postgresql".to_vec()];
@@ -91,7 +93,13 @@ impl Tls {
             connector: Arc::new(connector).into(),
             peers: Arc::new(peers).into(),
             apps: Arc::new(apps).into(),
+            certificate,
         })
+    }
+
+    /// The certificate that apps are shown, in DER form.
+    pub fn certificate(&self) -> &[u8] {
+        &self.certificate
     }
 
     /// Shakes hands as a client, showing the certificate.

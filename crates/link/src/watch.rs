@@ -186,7 +186,7 @@ impl Watcher {
             Err(_) => return End::Gone("it does not take connections".into()),
         };
         // A dying process can close its streams first and its listener after, so a dial alone proves nothing.
-        let path: String = Route::watch_target();
+        let path: String = Route::watch_target(self.link.drains());
         let (_connection, response) =
             match timeout(self.silence, self.link.stream(socket, &path)).await {
                 Ok(Ok(opened)) => opened,

@@ -1,6 +1,6 @@
 //! The gate's settings.
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, str::FromStr, time::Duration};
 
 use devral_cluster::{
     Topology,
@@ -17,6 +17,32 @@ pub struct Config {
     pub window: Duration,
     pub hold_timeout: Duration,
     pub tls: Option<Tls>,
+    /// Otherwise the gate only relays, and a takeover cuts every session.
+    pub moves_sessions: bool,
+    /// Whether a request that did not commit is run again on the new primary.
+    pub runs_again: bool,
+    pub mistake: Option<Mistake>,
+}
+
+/// A wrong way to settle a request after a takeover, for drills.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mistake {
+    /// Runs it again without looking. That duplicates writes.
+    RunBlindly,
+    /// Asks `pg_xact_status`. That reports lost writes as committed.
+    TrustStatus,
+}
+
+impl FromStr for Mistake {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "run-blindly" => Ok(Self::RunBlindly),
+            "trust-status" => Ok(Self::TrustStatus),
+            _ => Err("leave it unset, or in a drill use run-blindly or trust-status"),
+        }
+    }
 }
 
 impl Config {
@@ -28,6 +54,9 @@ impl Config {
         let Heartbeat { interval, misses } = cluster::heartbeat(&mut settings)?;
         let hold_timeout = settings.period("DEVRAL_HOLD_TIMEOUT", Duration::from_secs(30))?;
         let tls_dir: Option<PathBuf> = settings.optional("DEVRAL_TLS_DIR")?;
+        let moves_sessions: bool = settings.flag("DEVRAL_MOVE_SESSIONS", true)?;
+        let runs_again: bool = settings.flag("DEVRAL_RUN_AGAIN", true)?;
+        let mistake: Option<Mistake> = settings.optional("DEVRAL_UNSAFE_SESSIONS")?;
         settings.finish()?;
         let tls = tls_dir.map(Tls::load).transpose()?;
         Ok(Self {
@@ -37,6 +66,9 @@ impl Config {
             window: interval.saturating_mul(misses),
             hold_timeout,
             tls,
+            moves_sessions,
+            runs_again,
+            mistake,
         })
     }
 }
@@ -54,6 +86,8 @@ mod tests {
             ("DEVRAL_HOLD_TIMEOUT", "30"),
             ("DEVRAL_HOLD_TIMOUT", "30s"),
             ("DEVRAL_NODES", "a,a"),
+            ("DEVRAL_RUN_AGAIN", "twice"),
+            ("DEVRAL_UNSAFE_SESSIONS", "yes"),
             ("DEVRAL_TLS_DIR", "/nonexistent"),
         ] {
             let error = Config::read(Settings::from_pairs([(name, value)]))

@@ -12,6 +12,7 @@ use crate::{
     config::Config,
     metrics::METRICS,
     routing::{self, Identity, Signpost},
+    session::state::Fate,
 };
 
 pub struct Gate {
@@ -23,7 +24,16 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(config: Config, token: &str) -> Arc<Self> {
-        let (link, signpost) = (Link::new(token, config.tls.clone()), Signpost::default());
+        if config.mistake.is_some() {
+            tracing::warn!(
+                "DEVRAL_UNSAFE_SESSIONS is set: a takeover will duplicate or lose writes"
+            );
+        }
+        for fate in Fate::all() {
+            METRICS.sessions.with_label_values(&fate.labels());
+        }
+        let link: Link = Link::new(token, config.tls.clone()).of_gate();
+        let signpost = Signpost::default();
         let backends = Backends::new(link.clone(), signpost.clone());
         Arc::new(Self {
             clients: Arc::new(Clients::new(&config, backends)),

@@ -1,5 +1,5 @@
-//! The store's one address. It relays PostgreSQL sessions to the current primary, enforces the connection
-//! limit, holds new connections during a takeover and cuts those to a deposed primary.
+//! The store's one address. It logs PostgreSQL clients in, relays them to the current primary within the
+//! connection limit, and takes their sessions to the next primary after a takeover.
 //!
 //! What is meant for outside use is the `devral-gate` binary. The items here are public for that binary and
 //! for tests: make a [`Gate`] from a [`Config`], then run [`follow`] and [`serve`] side by side.
@@ -8,8 +8,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `client` | Accepts a socket, greets it, counts it against the limit, and holds it until it has a backend. |
-//! | `session` | Relays between a client and its backend, and follows what they say. |
+//! | `client` | Accepts a socket, greets it, counts it against the limit, and logs it in. |
+//! | `session` | Relays between a client and its backend, and moves the session to another. |
 //! | `backend` | Makes every connection and call to the primary that a session needs. |
 //! | `routing` | Watches the nodes, and says which is the primary. |
 //! | `wire` | Reads and writes PostgreSQL's messages, with no I/O. |
@@ -25,6 +25,6 @@ mod routing;
 mod session;
 mod wire;
 
-pub use config::Config;
+pub use config::{Config, Mistake};
 pub use gate::{Gate, follow, serve};
 pub use routing::Identity;

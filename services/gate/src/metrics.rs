@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use devral_service::metrics::register;
-use prometheus::{Histogram, IntCounter, IntGauge, histogram_opts};
+use prometheus::{Histogram, IntCounter, IntCounterVec, IntGauge, histogram_opts, opts};
 
 pub struct Metrics {
     pub connections: IntGauge,
@@ -14,6 +14,7 @@ pub struct Metrics {
     pub has_primary: IntGauge,
     pub rejections: IntCounter,
     pub outage: Histogram,
+    pub sessions: IntCounterVec,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
@@ -46,6 +47,13 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         rejections: register(IntCounter::new(
             "devral_gate_rejections_total",
             "Logins refused over the connection limit, by the gate or by PostgreSQL.",
+        )),
+        sessions: register(IntCounterVec::new(
+            opts!(
+                "devral_gate_takeover_sessions_total",
+                "Sessions that met a takeover, by what became of them."
+            ),
+            &["outcome", "reason"],
         )),
         outage: register(Histogram::with_opts(histogram_opts!(
             "devral_gate_outage_seconds",

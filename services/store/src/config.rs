@@ -5,9 +5,11 @@ use anyhow::{Context, ensure};
 use devral_cluster::{NodeName, Policy};
 use devral_link::Tls;
 use devral_service::Settings;
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 const CONNECTION_LIMITS: std::ops::RangeInclusive<u32> = 1..=10_000;
+/// With the last checkpoint and the stop, it fits in the 30 s that Compose gives a node.
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
 /// The settings that the manager shares with the subcommands, which also run in a gate.
 pub struct Shared {
@@ -34,6 +36,7 @@ pub struct Config {
     pub connection_limit: u32,
     pub parameters: Parameters,
     pub app_password: Option<String>,
+    pub drain_timeout: Duration,
 }
 
 impl Config {
@@ -48,6 +51,12 @@ impl Config {
         let parameters: String = settings.get("DEVRAL_POSTGRES_PARAMETERS", String::new())?;
         let parameters: Parameters = parameters.parse().context("DEVRAL_POSTGRES_PARAMETERS")?;
         let app_password: Option<String> = settings.optional("DEVRAL_APP_PASSWORD")?;
+        let drain_timeout: Duration =
+            settings.duration("DEVRAL_DRAIN_TIMEOUT", Duration::from_secs(2))?;
+        ensure!(
+            drain_timeout <= LONGEST_DRAIN,
+            settings.invalid("DEVRAL_DRAIN_TIMEOUT", "use 0s to 10s")
+        );
         settings.finish()?;
         let name: NodeName = name
             .filter(|name| shared.policy.topology.voters().any(|voter| voter == name))
@@ -60,6 +69,7 @@ impl Config {
             connection_limit,
             parameters,
             app_password,
+            drain_timeout,
         })
     }
 
@@ -92,6 +102,7 @@ mod tests {
         );
         assert!(refusal("DEVRAL_HEARTBEAT_MISSES", "1").contains("2 to 1000"));
         assert!(refusal("DEVRAL_UNSAFE_MODE", "yes").contains("async or no-quorum"));
+        assert!(refusal("DEVRAL_DRAIN_TIMEOUT", "11s").contains("0s to 10s"));
         assert!(refusal("DEVRAL_NODE", "d").contains("one of DEVRAL_NODES"));
         assert!(refusal("DEVRAL_POSTGRES_PARAMETERS", "fsync=off").contains("fsync"));
     }

@@ -1,9 +1,10 @@
-//! The control port: status for peers and gates, operators' requests, and the gate's barrier.
+//! The control port: status for peers and gates, operators' requests, and the gates' calls.
 
 use crate::{
     brain::Brain,
+    drain::{Drain, Gate},
     etcd::Register,
-    postgres::Barrier,
+    postgres::{Barrier, Registry},
     watchers::{Watcher, Watchers},
 };
 use anyhow::Context;
@@ -37,6 +38,8 @@ pub struct Control {
     register: Register,
     statuses: watch::Receiver<NodeStatus>,
     barrier: Arc<Barrier>,
+    registry: Arc<Registry>,
+    drain: Drain,
     watchers: Watchers,
     interval: Duration,
 }
@@ -47,6 +50,7 @@ impl Control {
         brain: Brain,
         register: Register,
         statuses: watch::Receiver<NodeStatus>,
+        drain: Drain,
         policy: &Policy,
     ) -> Self {
         Self {
@@ -56,6 +60,8 @@ impl Control {
             register,
             statuses,
             barrier: Arc::default(),
+            registry: Arc::default(),
+            drain,
             interval: policy.interval,
         }
     }
@@ -82,11 +88,7 @@ impl Control {
             _ if !self.link.authorised(request.headers()) => {
                 text(StatusCode::UNAUTHORIZED, "send the cluster's control token")
             }
-            Some(Route::Watch) => {
-                return self.watch(Abilities::from_query(
-                    request.uri().query().unwrap_or_default(),
-                ));
-            }
+            Some(Route::Watch) => return self.watch(request.uri().query().unwrap_or_default()),
             Some(Route::Status) => json(&self.brain.ask(Node::status)),
             Some(Route::Control) => match read(request.into_body()).await {
                 Ok(request) => self.control(request).await,
@@ -96,14 +98,25 @@ impl Control {
                 Ok(term) => json(&term),
                 Err(error) => text(StatusCode::CONFLICT, format!("{error:#}")),
             },
+            Some(Route::Credentials) => match read::<String>(request.into_body()).await {
+                Ok(role) => self.credentials(&role).await,
+                Err(why) => text(StatusCode::BAD_REQUEST, why),
+            },
+            Some(Route::Drained) => match read(request.into_body()).await {
+                Ok(term) => json(&self.drain.gate_is_done(term)),
+                Err(why) => text(StatusCode::BAD_REQUEST, why),
+            },
             None => text(StatusCode::NOT_FOUND, "no such route"),
         };
         whole.map(BodyExt::boxed_unsync)
     }
 
     /// A line at once, then one at each change and at least each interval. A slow reader skips lines.
-    fn watch(self, abilities: Abilities) -> Response<Body> {
-        let watcher: Watcher = self.watchers.admit(abilities);
+    fn watch(self, query: &str) -> Response<Body> {
+        let watcher: (Watcher, Option<Gate>) = (
+            self.watchers.admit(Abilities::from_query(query)),
+            Route::watcher_drains(query).then(|| self.drain.admit()),
+        );
         let (mut statuses, interval) = (self.statuses, self.interval);
         statuses.mark_changed();
         let lines = futures_util::stream::unfold(
@@ -116,6 +129,13 @@ impl Control {
             },
         );
         Response::new(StreamBody::new(lines).boxed_unsync())
+    }
+
+    async fn credentials(&self, role: &str) -> Reply {
+        match self.registry.credentials(role).await {
+            Ok(credentials) => json(&credentials),
+            Err(error) => text(StatusCode::SERVICE_UNAVAILABLE, format!("{error:#}")),
+        }
     }
 
     /// For the term that the body names, or else the one that this node leads.

@@ -5,6 +5,7 @@ mod client;
 mod config;
 mod control;
 mod disk;
+mod drain;
 mod etcd;
 mod files;
 mod manager;

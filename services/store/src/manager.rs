@@ -5,6 +5,7 @@ use crate::{
     config::Config,
     control::Control,
     disk,
+    drain::Drain,
     etcd::{self, Etcd, Register},
     metrics,
     postgres::{self, Driver},
@@ -64,7 +65,16 @@ pub async fn run() -> anyhow::Result<()> {
         durable.clone(),
         ClusterId(rand::random()),
     ));
-    let mut driver = Driver::new(config.clone(), &secrets, state, brain.clone()).await?;
+    let (drain, key) = (Drain::default(), link.module_key());
+    let mut driver = Driver::new(
+        config.clone(),
+        &secrets,
+        key,
+        state,
+        brain.clone(),
+        drain.clone(),
+    )
+    .await?;
     aside("driver", async move || driver.run().await)?;
     let (readings, disk) = watch::channel(disk::Reading::default());
     let admin_port: std::net::TcpListener = http::bind(ADMIN_PORT)?.into_std()?;
@@ -93,6 +103,7 @@ pub async fn run() -> anyhow::Result<()> {
         brain.clone(),
         register.clone(),
         statuses.subscribe(),
+        drain,
         policy,
     );
 

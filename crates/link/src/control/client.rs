@@ -5,8 +5,9 @@ use std::{net::SocketAddr, time::Duration};
 use bytes::Bytes;
 use devral_cluster::{
     Term,
-    api::{NodeStatus, Request},
+    api::{Credentials, NodeStatus, Request},
 };
+use hyper::StatusCode;
 
 use super::route::Route;
 use crate::link::Link;
@@ -56,21 +57,52 @@ impl<'a> Client<'a> {
         Ok(is_of(term, &answer))
     }
 
+    /// Nothing if the node cannot say, as one of release 0.1 cannot.
+    pub async fn credentials(
+        self,
+        role: &str,
+        deadline: Duration,
+    ) -> Result<Option<Credentials>, CallError> {
+        let body: Vec<u8> = serde_json::to_vec(role)?;
+        match self.send(Route::Credentials, body, deadline).await? {
+            (StatusCode::NOT_FOUND, _) => Ok(None),
+            answer => Ok(serde_json::from_slice(&granted(answer)?)?),
+        }
+    }
+
+    /// Says that this gate has no transaction of `term` open, and will open none.
+    pub async fn drained(self, term: Term, deadline: Duration) -> Result<(), CallError> {
+        let body: Vec<u8> = serde_json::to_vec(&term)?;
+        self.call(Route::Drained, body, deadline).await.map(drop)
+    }
+
     async fn call(
         self,
         route: Route,
         body: Vec<u8>,
         deadline: Duration,
     ) -> Result<Bytes, CallError> {
+        granted(self.send(route, body, deadline).await?)
+    }
+
+    async fn send(
+        self,
+        route: Route,
+        body: Vec<u8>,
+        deadline: Duration,
+    ) -> anyhow::Result<(StatusCode, Bytes)> {
         let (method, path) = (route.method(), route.path());
-        let (status, answer) = (self.link)
+        (self.link)
             .call(method, self.address, path, body.into(), deadline)
-            .await?;
-        if status.is_success() {
-            Ok(answer)
-        } else {
-            Err(CallError::Refused(String::from_utf8_lossy(&answer).into()))
-        }
+            .await
+    }
+}
+
+fn granted((status, answer): (StatusCode, Bytes)) -> Result<Bytes, CallError> {
+    if status.is_success() {
+        Ok(answer)
+    } else {
+        Err(CallError::Refused(String::from_utf8_lossy(&answer).into()))
     }
 }
 

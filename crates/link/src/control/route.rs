@@ -3,6 +3,8 @@
 use devral_cluster::versions::Abilities;
 use hyper::Method;
 
+const DRAINS: &str = "gate=drains";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
     /// The query has the watcher's [`Abilities`]. The answer is one `NodeStatus` a line, without end.
@@ -13,10 +15,22 @@ pub enum Route {
     Control,
     /// The body is a `Term`. The answer is the `Term` in which a new write was acknowledged.
     Barrier,
+    /// The body is a role's name. The answer is its `Credentials`, or `null` if PostgreSQL is too
+    /// crowded to say. A node that has this route has the server module.
+    Credentials,
+    /// The body is a `Term`, of which one gate has no transaction open any more.
+    Drained,
 }
 
 impl Route {
-    const ALL: [Self; 4] = [Self::Watch, Self::Status, Self::Control, Self::Barrier];
+    const ALL: [Self; 6] = [
+        Self::Watch,
+        Self::Status,
+        Self::Control,
+        Self::Barrier,
+        Self::Credentials,
+        Self::Drained,
+    ];
 
     pub fn find(method: &Method, path: &str) -> Option<Self> {
         (Self::ALL.into_iter()).find(|route| route.method() == method && route.path() == path)
@@ -28,20 +42,32 @@ impl Route {
             Self::Status => "/status",
             Self::Control => "/control",
             Self::Barrier => "/barrier",
+            Self::Credentials => "/credentials",
+            Self::Drained => "/drained",
         }
     }
 
     pub(crate) fn method(self) -> Method {
         match self {
             Self::Watch | Self::Status => Method::GET,
-            Self::Control | Self::Barrier => Method::POST,
+            Self::Control | Self::Barrier | Self::Credentials | Self::Drained => Method::POST,
         }
     }
 
     /// The path and query of [`Route::Watch`], for a watcher of this release.
-    pub(crate) fn watch_target() -> String {
+    pub(crate) fn watch_target(drains: bool) -> String {
         let abilities: String = Abilities::of_this_release().to_query();
-        format!("{}?{abilities}", Self::Watch.path())
+        let gate: String = if drains {
+            format!("&{DRAINS}")
+        } else {
+            String::new()
+        };
+        format!("{}?{abilities}{gate}", Self::Watch.path())
+    }
+
+    /// Whether the watcher with this query is a gate that will call [`Route::Drained`].
+    pub fn watcher_drains(query: &str) -> bool {
+        query.split('&').any(|pair| pair == DRAINS)
     }
 }
 
@@ -62,6 +88,17 @@ mod tests {
         ] {
             assert_eq!(Route::find(&method, path), route, "{method} {path}");
         }
-        assert_eq!(Route::watch_target(), "/watch?can=pulse");
+        assert_eq!(Route::watch_target(false), "/watch?can=pulse");
+    }
+
+    #[test]
+    fn only_a_gate_that_says_so_is_waited_for() {
+        let query = |drains| Route::watch_target(drains).replace("/watch?", "");
+        assert!(Route::watcher_drains(&query(true)));
+        assert!(!Route::watcher_drains(&query(false)));
+        assert_eq!(
+            Abilities::from_query(&query(true)),
+            Abilities::of_this_release()
+        );
     }
 }

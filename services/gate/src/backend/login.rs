@@ -1,98 +1,86 @@
-//! Offers a client's startup packet to whichever node is the primary, until one takes it.
+//! One attempt to open a backend.
 
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use devral_link::{Link, Stream};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    time::sleep,
-};
+use anyhow::{Context, bail, ensure};
+use bytes::Buf;
+use devral_link::Link;
+use tokio::time::sleep;
 
-use super::dial::dial;
+use super::{
+    connection::{Backend, receive, send},
+    dial::dial,
+};
 use crate::{
-    routing::{Closed, Signpost, Target},
+    routing::Target,
     wire::{
         error::{self, ADMIN_SHUTDOWN, CANNOT_CONNECT_NOW, NOT_AUTHORISED},
-        scanner::{HEADER, body_length},
+        message::Message,
+        module::Report,
+        scram::{Claim, Keys, SASL, SASL_CONTINUE, SASL_FINAL},
     },
 };
 
-/// A node that is stepping down refuses the app just as a healthy one refuses a wrong user name.
+/// A node that is stepping down refuses the app just as a healthy one refuses a role without LOGIN.
 /// The refusal is believed if the node is still the primary after this long.
 const STEP_DOWN: Duration = Duration::from_millis(500);
-const ANSWER_LIMIT: usize = 16 * 1024;
 
-/// A server that has answered the startup packet.
-pub struct Backend {
-    pub target: Target,
-    pub server: Stream,
-    /// That answer, which the client has yet to see.
-    pub answer: Vec<u8>,
-}
-
-/// Tries again at each status from any node, and keeps in `why` what is in the way.
-pub async fn reach_primary(
+/// With keys it goes on until the backend is ready or has refused. Without, it stops where the
+/// password is asked for. An error means that the same packet may do better later.
+pub async fn open(
     link: &Link,
-    signpost: &Signpost,
-    startup: &[u8],
-    why: &mut String,
-) -> Backend {
-    let mut news = signpost.subscribe();
+    target: Target,
+    packet: Vec<u8>,
+    keys: Option<&Keys>,
+) -> anyhow::Result<Backend> {
+    target.tenure.asked();
+    let mut server = dial(link, &target).await?;
+    send(&mut server, &packet).await?;
+    let mut claim: Option<Claim> = keys.map(|keys| Claim::new(keys, &rand::random::<[u8; 18]>()));
+    let (mut answer, mut has_module): (Vec<u8>, bool) = (Vec::new(), false);
     loop {
-        let route: Result<Target, Closed> = news.borrow_and_update().clone();
-        match route {
-            Err(closed) => *why = closed.to_string(),
-            Ok(target) => {
-                let primary = &target.tenure.primary;
-                *why = format!("{primary} does not answer");
-                let mut routes = signpost.subscribe();
-                tokio::select! {
-                    biased;
-                    // A dial to a dead container hangs, and a frozen one never answers.
-                    _ = routes.wait_for(|route| route.as_ref() != Ok(&target)) => {}
-                    attempt = offer(link, &target, startup) => match attempt {
-                        Ok(backend) => return backend,
-                        Err(error) => *why = format!("{primary} cannot take the login: {error:#}"),
-                    },
+        let start: usize = answer.len();
+        let message = Message(receive(&mut server, &mut answer).await?);
+        has_module |= matches!(Report::read(message), Some(Report::Hello(_)));
+        match (message.tag(), &mut claim) {
+            (b'E', _) => match error::code(message.body()) {
+                Some(CANNOT_CONNECT_NOW | ADMIN_SHUTDOWN) => bail!("it is starting or stopping"),
+                Some(NOT_AUTHORISED) => break sleep(STEP_DOWN).await,
+                _ => break,
+            },
+            (b'R', None) => break,
+            (b'R', Some(claim)) => {
+                if let Some(reply) = authenticate(claim, message.body())? {
+                    send(&mut server, &reply).await?;
+                    answer.truncate(start);
                 }
             }
-        }
-        // The signpost keeps the channel open.
-        let _ = news.changed().await;
-    }
-}
-
-/// An error means that the same packet may do better later.
-async fn offer(link: &Link, target: &Target, startup: &[u8]) -> anyhow::Result<Backend> {
-    target.tenure.asked();
-    let mut server = dial(link, target).await?;
-    server.write_all(startup).await?;
-    server.flush().await?;
-    let mut answer = Vec::new();
-    loop {
-        let mut header = [0; HEADER];
-        server.read_exact(&mut header).await?;
-        ensure!(
-            answer.len() + body_length(header) < ANSWER_LIMIT,
-            "its answer is malformed"
-        );
-        let mut body = vec![0; body_length(header)];
-        server.read_exact(&mut body).await?;
-        answer.extend(header.iter().chain(&body));
-        match (header[0], error::code(&body)) {
-            // NegotiateProtocolVersion and notices come before the verdict.
-            (b'v' | b'N', _) => continue,
-            (b'E', Some(CANNOT_CONNECT_NOW | ADMIN_SHUTDOWN)) => {
-                bail!("it is starting or stopping")
+            // Without the module, the client could read the handshake.
+            (b'Z', _) => {
+                break ensure!(
+                    has_module,
+                    "it is of release 0.1; upgrade the store before the gate"
+                );
             }
-            (b'E', Some(NOT_AUTHORISED)) => sleep(STEP_DOWN).await,
             _ => {}
         }
-        return Ok(Backend {
-            target: target.clone(),
-            server,
-            answer,
-        });
     }
+    Ok(Backend {
+        target,
+        server,
+        answer,
+    })
+}
+
+/// The reply to an Authentication message, or nothing if that is for the client to see.
+fn authenticate(claim: &mut Claim, mut body: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
+    Ok(Some(match body.try_get_u32()? {
+        0 => return Ok(None),
+        SASL => claim.first(),
+        SASL_CONTINUE => claim
+            .respond(body)
+            .context("its SCRAM message is malformed")?,
+        SASL_FINAL if claim.accepts(body) => Vec::new(),
+        _ => bail!("it does not prove that it knows the role's password"),
+    }))
 }

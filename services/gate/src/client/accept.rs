@@ -15,10 +15,10 @@ use tokio_util::task::TaskTracker;
 use super::{
     Clients, cancel,
     greeting::{Refusal, Wish, greet},
-    hold::hold,
     lobby::Lobby,
+    login::log_in,
 };
-use crate::{keepalive::keep_alive, session::relay, wire::error::Fatal};
+use crate::{keepalive::keep_alive, wire::error::Fatal};
 
 const STARTUP_DEADLINE: Duration = Duration::from_secs(5);
 /// For a last message to a client that may not be reading.
@@ -67,23 +67,28 @@ async fn attend(clients: Arc<Clients>, socket: TcpStream, ticket: oneshot::Recei
         Ok(Wish::Login(startup)) => Box::pin(session(&clients, &mut client, startup)).await,
         Ok(Wish::Cancel(packet)) => {
             Box::pin(cancel::forward(&clients, &packet)).await;
-            Ok(())
+            Ok(Vec::new())
         }
         Err(refusal) => Err(refusal),
     };
     let farewell = async {
-        if let Err(Refusal::Told(fatal)) = outcome {
-            client.write_all(&fatal.encode()).await?;
+        match outcome {
+            Ok(last) => client.write_all(&last).await?,
+            Err(Refusal::Told(fatal)) => client.write_all(&fatal.encode()).await?,
+            Err(Refusal::Gone) => {}
         }
         client.shutdown().await
     };
     let _client_gone = timeout(FAREWELL, farewell).await;
 }
 
-async fn session(clients: &Clients, client: &mut Stream, startup: Vec<u8>) -> Result<(), Refusal> {
+/// Returns the last that the client is to be sent.
+async fn session(
+    clients: &Clients,
+    client: &mut Stream,
+    startup: Vec<u8>,
+) -> Result<Vec<u8>, Refusal> {
     let _slot = clients.slots.take()?;
-    let backend = hold(clients, client, &startup).await?;
-    relay(&clients.sessions, client, backend)
-        .await
-        .map_or(Ok(()), |fatal| Err(fatal.into()))
+    let admitted = Box::pin(log_in(clients, client, startup)).await?;
+    Ok(clients.sessions.serve(client, admitted).await)
 }

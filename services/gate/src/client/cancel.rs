@@ -1,4 +1,4 @@
-//! Cancel requests. They take no slot, and reach PostgreSQL only after their session has been tainted.
+//! Cancel requests. They take no slot, and name a key that the gate gave out.
 
 use std::time::Duration;
 
@@ -9,17 +9,16 @@ use crate::wire::startup::HEAD;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// A request for an unknown key is dropped: it may be another gate's session, which nothing here can taint.
+/// A request for an unknown key is dropped.
 pub async fn forward(clients: &Clients, packet: &[u8]) {
-    let Some(session) = clients.sessions.find(&packet[HEAD..]) else {
+    let Some(handle) = clients.sessions.find(&packet[HEAD..]) else {
         return;
     };
-    if !session.cancel_begins() {
-        return;
-    }
-    let settled = clients.backends.cancel(session.target(), packet);
-    // Past the deadline the signal could still come at any time, so the taint stays.
-    if timeout(DEADLINE, settled).await.is_ok() {
-        session.cancel_delivered();
+    if let Some((target, key, _turn)) = handle.cancel() {
+        let sent = target
+            .tenure
+            .deposed
+            .run_until_cancelled(clients.backends.cancel(&target, &key));
+        let _it_may_still_come = timeout(DEADLINE, sent).await;
     }
 }

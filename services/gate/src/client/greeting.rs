@@ -14,7 +14,7 @@ use crate::wire::{
 /// The first byte of a TLS handshake, which `sslnegotiation=direct` sends without asking.
 const TLS_RECORD: u8 = 0x16;
 
-/// Whole packets, as they go on to PostgreSQL.
+/// Whole packets.
 pub enum Wish {
     Login(Vec<u8>),
     Cancel(Vec<u8>),

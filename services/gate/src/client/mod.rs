@@ -6,6 +6,7 @@ mod greeting;
 mod hold;
 mod limit;
 mod lobby;
+mod login;
 mod slots;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ use slots::Slots;
 pub struct Clients {
     tls: Option<Tls>,
     hold_timeout: Duration,
+    moves_sessions: bool,
     slots: Slots,
     sessions: Sessions,
     backends: Backends,
@@ -33,8 +35,9 @@ impl Clients {
         Self {
             tls: config.tls.clone(),
             hold_timeout: config.hold_timeout,
+            moves_sessions: config.moves_sessions,
             slots: Slots::new(config.limit),
-            sessions: Sessions::new(backends.clone(), config.hold_timeout, stopping.clone()),
+            sessions: Sessions::new(config, backends.clone(), stopping.clone()),
             backends,
             stopping,
         }

@@ -1,6 +1,5 @@
 //! Which node is the primary. The router finds out, and the rest of the gate reads its signpost.
 
-mod barrier;
 mod identity;
 mod router;
 mod signpost;
@@ -10,5 +9,5 @@ mod view;
 pub use identity::Identity;
 pub use router::follow;
 pub use signpost::Signpost;
-pub use tenure::Target;
+pub use tenure::{Target, Tenure};
 pub use view::Closed;

@@ -2,12 +2,12 @@
 
 use std::{
     net::SocketAddr,
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use devral_cluster::{
-    NodeName,
+    NodeName, Term,
     api::{CONTROL_PORT, Request},
 };
 use devral_link::{
@@ -24,6 +24,7 @@ use super::{
 };
 use crate::{config::Config, metrics::METRICS};
 
+const DRAINED_CALL: Duration = Duration::from_secs(1);
 const SWITCHOVER_CALL: Duration = Duration::from_secs(10);
 
 pub async fn follow(config: &Config, link: &Link, signpost: &Signpost, identity: Identity) {
@@ -45,6 +46,8 @@ pub async fn follow(config: &Config, link: &Link, signpost: &Signpost, identity:
         identity,
         view,
         tenure: None,
+        in_use: Vec::new(),
+        drained: None,
         beat: (None, Instant::now()),
         outage: None,
     };
@@ -61,6 +64,10 @@ struct Router<'a> {
     view: View,
     /// It outlasts a loss of the route: only a successor or a higher term ends it.
     tenure: Option<Arc<Tenure>>,
+    /// That one, and the earlier ones that some session has yet to leave.
+    in_use: Vec<Weak<Tenure>>,
+    /// The last term that this gate was asked to drain.
+    drained: Option<Term>,
     /// The last heartbeat that the primary itself told of, and when.
     beat: (Option<u64>, Instant),
     outage: Option<Instant>,
@@ -70,6 +77,10 @@ impl Router<'_> {
     fn see(&mut self, name: NodeName, sighting: Sighting, now: Instant) {
         self.view.see(name, sighting, now);
         self.pin();
+        self.in_use.retain(|tenure| tenure.strong_count() > 0);
+        for tenure in self.in_use.iter().filter_map(Weak::upgrade) {
+            self.view.ours().for_each(|status| tenure.hear(status));
+        }
         let route = self.route();
         self.time_outage(&route, now);
         if route != self.signpost.current() {
@@ -86,8 +97,18 @@ impl Router<'_> {
         }
         // Even when it is the same: any news is the cue for a held connection to try again.
         self.signpost.show(route);
+        self.drain();
         if let Some(standby) = self.view.ask_for_switchover(now) {
             tokio::spawn(ask_for_switchover(self.link.clone(), standby));
+        }
+    }
+
+    fn drain(&mut self) {
+        let term: Term = self.view.term();
+        if let Some(node) = self.view.draining()
+            && self.drained.replace(term) != Some(term)
+        {
+            tokio::spawn(drain(self.link.clone(), node, term, self.tenure.clone()));
         }
     }
 
@@ -114,12 +135,16 @@ impl Router<'_> {
         if let Some(tenure) = self.tenure.take_if(over) {
             tenure.deposed.cancel();
         }
-        let Node { name, address } = primary?;
-        let tenure = self
-            .tenure
-            .get_or_insert_with(|| Arc::new(Tenure::new(term, name)))
-            .clone();
-        Ok(Target { tenure, address })
+        let node: Node = primary?;
+        let tenure = self.tenure.get_or_insert_with(|| {
+            let tenure = Arc::new(Tenure::new(term, self.view.status(&node)));
+            self.in_use.push(Arc::downgrade(&tenure));
+            tenure
+        });
+        Ok(Target {
+            tenure: tenure.clone(),
+            address: node.address,
+        })
     }
 
     fn time_outage(&mut self, route: &Result<Target, Closed>, now: Instant) {
@@ -144,6 +169,22 @@ impl Router<'_> {
 /// The first request that it left unanswered says where in between.
 fn outage_start(unanswered: Instant, last_beat: Instant, interval: Duration) -> Instant {
     unanswered.clamp(last_beat, last_beat + interval)
+}
+
+/// Tells the primary once no transaction is open. If it does not hear, it goes on at its deadline.
+async fn drain(link: Link, Node { name, address }: Node, term: Term, tenure: Option<Arc<Tenure>>) {
+    if let Some(tenure) = tenure {
+        tenure.draining.cancel();
+        tenure.undrained.close();
+        let drained = tenure.undrained.wait();
+        if tenure.deposed.run_until_cancelled(drained).await.is_none() {
+            return;
+        }
+    }
+    let node = Client::new(&link, SocketAddr::new(address, CONTROL_PORT));
+    if let Err(error) = node.drained(term, DRAINED_CALL).await {
+        tracing::warn!("cannot tell {name} that this gate has drained: {error:#}");
+    }
 }
 
 async fn ask_for_switchover(link: Link, Node { name, address }: Node) {

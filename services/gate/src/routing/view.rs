@@ -111,6 +111,24 @@ impl View {
         }
     }
 
+    /// What the nodes of this gate's cluster last said.
+    pub fn ours(&self) -> impl Iterator<Item = &NodeStatus> + Clone {
+        let statuses = self.heard.values().map(|(_, status)| &**status);
+        statuses.filter(|status| self.pinned.is_none() || status.cluster == self.pinned)
+    }
+
+    pub fn status(&self, node: &Node) -> &NodeStatus {
+        &self.heard[&node.name].1
+    }
+
+    /// The node that waits for the gates before it hands over the newest term.
+    pub fn draining(&self) -> Option<Node> {
+        let status = self
+            .ours()
+            .find(|status| status.draining == Some(self.term))?;
+        Some(self.node(&status.name))
+    }
+
     /// The heartbeat, as this node last told it.
     pub fn beat_of(&self, name: &NodeName) -> Option<u64> {
         self.heard.get(name)?.1.beats()
@@ -141,11 +159,6 @@ impl View {
         let standby = self.node(&standbys.max_by_key(|status| status.lsn)?.name);
         self.asked = Some(now);
         Some(standby)
-    }
-
-    fn ours(&self) -> impl Iterator<Item = &NodeStatus> + Clone {
-        let statuses = self.heard.values().map(|(_, status)| &**status);
-        statuses.filter(|status| self.pinned.is_none() || status.cluster == self.pinned)
     }
 
     fn foreign(&self) -> Option<Closed> {

@@ -1,183 +1,122 @@
-//! One session, from the primary's first answer until the primary closes it or is deposed.
+//! Moves bytes between a client and one backend, until that closes or its primary is deposed.
 
 use std::{
-    convert::Infallible,
-    future::{pending, poll_fn},
-    sync::{Arc, atomic::Ordering::Relaxed},
-    task::Poll,
+    future::poll_fn,
+    pin::{Pin, pin},
+    task::{Context, Poll},
 };
 
-use devral_link::Stream;
-use tokio::{
-    io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    time::timeout,
-};
+use tokio::io::AsyncWrite;
 
 use super::{
-    Session, Sessions,
-    conversation::Success,
-    directory::Listing,
-    pump::{Stop, pump},
+    Session,
+    socket::{poll_receive, poll_send},
 };
-use crate::{backend::Backend, lock::lock, metrics::METRICS, wire::error::Fatal};
+use crate::{backend::Backend, metrics::METRICS, routing::Tenure};
 
 /// How much output is discarded for a client that has gone. Past it, closing is what stops the backend.
-const DISCARD_LIMIT: u64 = 256 * 1024;
+const DISCARD_LIMIT: usize = 256 * 1024;
 
-/// Returns what the client should be told, if anything. By then the server's side is closed.
-pub async fn relay(sessions: &Sessions, client: &mut Stream, backend: Backend) -> Option<Fatal> {
-    let session = Arc::new(Session::new(backend.target));
-    let (from_client, to_client) = io::split(client);
-    let (from_server, to_server) = io::split(backend.server);
-    let answers = Answers {
-        sessions,
-        session: &session,
-        listing: None,
-    };
-    let cut = tokio::select! {
-        biased;
-        () = session.target.tenure.deposed.cancelled() => Fatal::Deposed,
-        end = answers.carry(backend.answer.as_slice().chain(from_server), to_client) => end?,
-        never = carry_requests(&session, from_client, to_server) => match never {},
-        () = idle_at_shutdown(sessions, &session) => Fatal::Stopping,
-    };
-    let cut = if session.withholding.load(Relaxed) {
-        Fatal::Unconfirmed
-    } else {
-        cut
-    };
-    session.can_interrupt.load(Relaxed).then_some(cut)
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Closed,
+    Deposed,
+    GateStops,
 }
 
-/// Never ends the session: its slot is taken for as long as the backend lives.
-async fn carry_requests(
-    session: &Session,
-    mut client: impl AsyncRead + Unpin,
-    mut server: impl AsyncWrite + Unpin,
-) -> Infallible {
-    let inspect = |batch: &[u8]| {
-        if lock(&session.conversation).client_sent(batch) {
-            session.target.tenure.asked();
-        }
-        batch.len()
-    };
-    while let Stop::Paused { unsent, .. } = pump(&mut client, &mut server, inspect).await
-        && send(&mut server, &unsent).await.is_ok()
-    {}
-    let _already_closed = server.shutdown().await;
-    pending().await
-}
-
-/// It needs no waker of its own: it is polled after `Answers::carry`, whose progress is what makes a session idle.
-async fn idle_at_shutdown(sessions: &Sessions, session: &Session) {
-    sessions.stopping.cancelled().await;
-    poll_fn(|_| {
-        let delivered = session.can_interrupt.load(Relaxed) && !session.withholding.load(Relaxed);
-        if delivered && lock(&session.conversation).idle() {
-            Poll::Ready(())
-        } else {
+impl Session<'_> {
+    /// The client's leaving does not end it: a slot is taken for as long as its backend lives.
+    pub(super) async fn relay(&mut self, backend: &mut Backend) -> Stop {
+        let tenure = backend.target.tenure.clone();
+        let mut undrained = Some(tenure.undrained.token());
+        let mut deposed = pin!(tenure.deposed.cancelled());
+        let mut draining = pin!(tenure.draining.cancelled());
+        let mut stopping = pin!(self.sessions.stopping.cancelled());
+        let mut is_shut: bool = false;
+        poll_fn(|context| {
+            if self.handle.take_cancel() {
+                self.state.cancel();
+            }
+            let is_deposed: bool = deposed.as_mut().poll(context).is_ready();
+            let drains: bool = draining.as_mut().poll(context).is_ready();
+            // What has already come from a deposed primary can still tell a commit's answer.
+            if !self.carry_answers(context, backend) {
+                return Poll::Ready(Stop::Closed);
+            }
+            if is_deposed {
+                return Poll::Ready(Stop::Deposed);
+            }
+            self.carry_requests(context, backend, drains, &mut is_shut);
+            if drains && self.state.is_drained() {
+                undrained.take();
+            }
+            if self.state.is_idle() {
+                self.state.trim();
+                return stopping.as_mut().poll(context).map(|()| Stop::GateStops);
+            }
             Poll::Pending
-        }
-    })
-    .await;
-}
-
-/// The direction from the server to the client.
-struct Answers<'a> {
-    sessions: &'a Sessions,
-    session: &'a Arc<Session>,
-    listing: Option<Listing<'a>>,
-}
-
-impl Answers<'_> {
-    /// `None` once the server has closed.
-    async fn carry(
-        mut self,
-        mut server: impl AsyncRead + Unpin,
-        mut client: impl AsyncWrite + Unpin,
-    ) -> Option<Fatal> {
-        let Session {
-            target,
-            conversation,
-            can_interrupt,
-            withholding,
-        } = &**self.session;
-        loop {
-            let (unsent, withheld) =
-                match pump(&mut server, &mut client, |batch| self.inspect(batch)).await {
-                    Stop::SourceClosed => return None,
-                    Stop::SinkClosed => break,
-                    Stop::Paused { unsent, withheld } => (unsent, withheld),
-                };
-            if self.finish_sending(&mut client, &unsent).await.is_err() {
-                break;
-            }
-            if withheld.is_empty() {
-                continue;
-            }
-            withholding.store(true, Relaxed);
-            let confirmed = target
-                .tenure
-                .barrier
-                .pass(|| self.sessions.backends.replicated_write(target));
-            if timeout(self.sessions.barrier_timeout, Box::pin(confirmed))
-                .await
-                .is_err()
-            {
-                return Some(Fatal::Unconfirmed);
-            }
-            withholding.store(false, Relaxed);
-            can_interrupt.store(lock(conversation).between_messages(), Relaxed);
-            if self.finish_sending(&mut client, &withheld).await.is_err() {
-                break;
-            }
-        }
-        // A commit that its client abandoned can still be seen by other sessions, so keep reading for doubt.
-        let discard = |batch: &[u8]| {
-            self.inspect(batch);
-            batch.len()
-        };
-        pump(&mut server.take(DISCARD_LIMIT), &mut io::sink(), discard).await;
-        None
+        })
+        .await
     }
 
-    /// Returns how much of the batch the client may see now.
-    fn inspect(&mut self, batch: &[u8]) -> usize {
-        let tenure = &self.session.target.tenure;
-        let mut conversation = lock(&self.session.conversation);
-        let reading = conversation.server_sent(batch);
-        tenure.answered();
-        if reading.over_limit {
+    /// False once there is no more to read.
+    fn carry_answers(&mut self, context: &mut Context, backend: &mut Backend) -> bool {
+        loop {
+            self.take_news(backend);
+            if !self.client.flush(context, &mut self.state) {
+                return true;
+            }
+            if self.client.discarded > Some(DISCARD_LIMIT) || self.state.is_withheld() {
+                return false;
+            }
+            match poll_receive(context, &mut backend.server, |batch| {
+                self.state.server_sent(batch)
+            }) {
+                Poll::Ready(true) => backend.target.tenure.answered(),
+                Poll::Ready(false) => return false,
+                Poll::Pending => return true,
+            }
+        }
+    }
+
+    fn take_news(&mut self, backend: &Backend) {
+        if let Some(keys) = self.state.take_keys() {
+            self.handle
+                .aim(Some((backend.target.clone(), keys.backend)));
+            let directory = &self.sessions.directory;
+            (self.listing).get_or_insert_with(|| directory.list(keys.client, self.handle.clone()));
+        }
+        if self.state.take_rejection() {
             METRICS.rejections.inc();
         }
-        if let Some(key) = reading.key {
-            self.listing = Some(self.sessions.directory.list(key, self.session.clone()));
-        }
-        if reading.casts_doubt {
-            tenure.barrier.cast_doubt();
-        }
-        let (free, whole) = match reading.success.filter(|_| tenure.barrier.in_doubt()) {
-            None => (batch.len(), conversation.between_messages()),
-            Some(Success::StartsAt(start)) => (start, true),
-            Some(Success::Continues) => (0, false),
-        };
-        self.session.can_interrupt.store(whole, Relaxed);
-        free
     }
 
-    async fn finish_sending(
-        &self,
-        client: &mut (impl AsyncWrite + Unpin),
-        bytes: &[u8],
-    ) -> io::Result<()> {
-        let afterwards = self.session.can_interrupt.swap(false, Relaxed);
-        send(client, bytes).await?;
-        self.session.can_interrupt.store(afterwards, Relaxed);
-        Ok(())
+    fn carry_requests(
+        &mut self,
+        context: &mut Context,
+        backend: &mut Backend,
+        drains: bool,
+        is_shut: &mut bool,
+    ) {
+        let tenure: &Tenure = &backend.target.tenure;
+        loop {
+            if self.state.forward(tenure.flushed(), drains) {
+                tenure.asked();
+            }
+            // A Flush can free output that was held.
+            self.client.flush(context, &mut self.state);
+            // A server that takes no more is found out by reading from it.
+            if poll_send(context, &mut backend.server, &mut self.state.to_server).is_pending() {
+                return;
+            }
+            if !self.client.listen(context, &mut self.state) {
+                break;
+            }
+        }
+        if !self.client.speaks && !*is_shut && !self.state.has_unsent() {
+            *is_shut = Pin::new(&mut backend.server)
+                .poll_shutdown(context)
+                .is_ready();
+        }
     }
-}
-
-async fn send(sink: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
-    sink.write_all(bytes).await?;
-    sink.flush().await
 }

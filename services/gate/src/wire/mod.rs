@@ -1,5 +1,7 @@
 //! The little of PostgreSQL's wire protocol that the gate needs, with no I/O.
 
 pub mod error;
-pub mod scanner;
+pub mod message;
+pub mod module;
+pub mod scram;
 pub mod startup;

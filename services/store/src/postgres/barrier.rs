@@ -1,4 +1,4 @@
-//! The gate's barrier: a new commit. WAL is flushed in order, so once that has its quorum, all
+//! The barrier that a gate of release 0.1 asks for: a new commit. WAL is flushed in order, so once that has its quorum, all
 //! earlier commits of the same term have theirs.
 
 use super::session::Session;

@@ -20,6 +20,8 @@ const RESERVED_CONNECTIONS: u32 = 24;
 /// No standby has this name. With it, commits wait from the first moment of any promotion.
 const NOBODY: &str = "nobody";
 
+const LIBRARIES: &str = "shared_preload_libraries";
+
 const DEFAULTS: &[(&str, &str)] = &[
     ("allow_alter_system", "off"),
     ("authentication_timeout", "10s"),
@@ -85,6 +87,8 @@ impl Conf {
             config.connection_limit + RESERVED_CONNECTIONS,
         );
         fixed.extend(&config.parameters);
+        let libraries: String = with_module(fixed.get(LIBRARIES));
+        fixed.set(LIBRARIES, libraries);
 
         let escaped = |password: &str| password.replace('\\', r"\\").replace(':', r"\:");
         let passwords: String = format!(
@@ -209,6 +213,13 @@ pub struct Feed {
     pub address: IpAddr,
     pub slot: String,
     pub as_name: String,
+}
+
+/// The server module is loaded first. So it is the last to be called before a commit, when no other
+/// library can still wait or write.
+fn with_module(libraries: Option<&str>) -> String {
+    let own = libraries.filter(|libraries| !libraries.trim().is_empty());
+    own.map_or("devral".into(), |own| format!("devral,{own}"))
 }
 
 fn quoted(path: &Path) -> String {

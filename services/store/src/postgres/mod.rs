@@ -3,6 +3,7 @@
 mod barrier;
 mod conf;
 mod control_file;
+mod credentials;
 mod detach;
 mod driver;
 mod effort;
@@ -20,6 +21,7 @@ mod survey;
 mod wal;
 
 pub use barrier::Barrier;
+pub use credentials::Registry;
 pub use driver::Driver;
 pub use pace::pace_checkpoints;
 pub use proof::prove;

@@ -3,7 +3,7 @@
 
 use super::{
     barrier::EMPTY_WRITE,
-    session::{Session, connect},
+    session::{Session, connect, is_crowded},
     survey,
 };
 use crate::{brain::Brain, disk::Reading};
@@ -17,7 +17,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
-use tokio_postgres::{Client, error::SqlState};
+use tokio_postgres::Client;
 
 /// A record that is flushed on this node alone. It takes no transaction, and so no lock.
 const LOCAL_WRITE: &str = "SELECT pg_logical_emit_message(false, 'devral', '', flush => true)";
@@ -136,17 +136,8 @@ impl Proof<'_> {
 
     /// Sets aside an error that only says that clients have used something up.
     fn unless_crowded<T>(&self, result: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
-        let error: Option<&tokio_postgres::Error> =
-            result.as_ref().err().and_then(|e| e.downcast_ref());
-        let why: &str = match error.and_then(tokio_postgres::Error::code) {
-            Some(&SqlState::OUT_OF_MEMORY) => {
-                "its lock table or its memory is full, so logins and writes can fail: stop the client \
-                 that holds the locks, or raise max_locks_per_transaction"
-            }
-            Some(&SqlState::TOO_MANY_CONNECTIONS) => {
-                "even its reserved connections are in use: close some superusers' sessions"
-            }
-            _ => return result.map(Some),
+        let Some(why) = result.as_ref().err().and_then(is_crowded) else {
+            return result.map(Some);
         };
         self.brain
             .tell(|node| node.proof_is_hindered(self.term, why.into()));

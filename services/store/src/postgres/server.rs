@@ -26,14 +26,19 @@ pub struct Server {
     pub conf: Conf,
     postmaster: Option<Child>,
     pub session: Session,
+    /// The last postmaster gave up because one of its children crashed.
+    pub lost_a_backend: bool,
+    module_key: String,
 }
 
 impl Server {
-    pub fn new(conf: Conf) -> Self {
+    pub fn new(conf: Conf, module_key: String) -> Self {
         Self {
             conf,
             postmaster: None,
             session: Session::default(),
+            lost_a_backend: false,
+            module_key,
         }
     }
 
@@ -82,6 +87,7 @@ impl Server {
         let mut command = Command::new("postgres");
         command
             .args(["-D", PGDATA, "-c", &format!("config_file={CONFIG_FILE}")])
+            .env("DEVRAL_MODULE_KEY", &self.module_key)
             .stdin(Stdio::null());
         self.postmaster = Some(command.spawn().context("cannot run postgres")?);
         Ok(())
@@ -101,7 +107,11 @@ impl Server {
     /// Resolves when the postmaster ends; never if none is running.
     pub async fn ended(&mut self) {
         match &mut self.postmaster {
-            Some(postmaster) => drop(postmaster.wait().await),
+            // Any stop that was asked for ends with 0, and a kill with a signal.
+            Some(postmaster) => {
+                let status = postmaster.wait().await;
+                self.lost_a_backend = status.is_ok_and(|status| status.code() == Some(1));
+            }
             None => std::future::pending().await,
         }
     }

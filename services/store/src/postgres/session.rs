@@ -1,7 +1,7 @@
 //! The manager's superuser sessions, over the local socket.
 
 use super::conf::{SESSION_OPTIONS, SOCKET_DIR};
-use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow, error::SqlState};
 
 pub async fn connect() -> anyhow::Result<Client> {
     let mut config = tokio_postgres::Config::new();
@@ -13,6 +13,20 @@ pub async fn connect() -> anyhow::Result<Client> {
     let (client, connection) = config.connect(NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
+}
+
+/// What clients have used up, and the cure, if that is all that the error says.
+pub fn is_crowded(error: &anyhow::Error) -> Option<&'static str> {
+    match *error.downcast_ref::<tokio_postgres::Error>()?.code()? {
+        SqlState::OUT_OF_MEMORY => Some(
+            "its lock table or its memory is full, so logins and writes can fail: stop the client \
+             that holds the locks, or raise max_locks_per_transaction",
+        ),
+        SqlState::TOO_MANY_CONNECTIONS => {
+            Some("even its reserved connections are in use: close some superusers' sessions")
+        }
+        _ => None,
+    }
 }
 
 /// A session that is kept, and opened again when it has ended.

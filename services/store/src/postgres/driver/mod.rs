@@ -16,6 +16,7 @@ use super::{
 use crate::{
     brain::Brain,
     config::Config,
+    drain::Drain,
     files::{self, PGDATA},
     secrets::Secrets,
     state::{self, State},
@@ -42,6 +43,7 @@ pub struct Driver {
     state: State,
     server: Server,
     roles: Roles,
+    drain: Drain,
     /// Commits wait for no standby.
     alone: bool,
     /// Where the WAL ended at the last detachment.
@@ -52,16 +54,19 @@ impl Driver {
     pub async fn new(
         config: Arc<Config>,
         secrets: &Secrets,
+        module_key: String,
         state: State,
         brain: Brain,
+        drain: Drain,
     ) -> anyhow::Result<Self> {
-        let server = Server::new(Conf::new(&config, secrets).await?);
+        let server = Server::new(Conf::new(&config, secrets).await?, module_key);
         Ok(Self {
             roles: Roles::new(&config, secrets),
             config,
             brain,
             state,
             server,
+            drain,
             alone: false,
             end: Lsn(0),
         })
@@ -111,6 +116,7 @@ impl Driver {
         if result.is_err() {
             self.server.kill().await;
         }
+        self.tell_of_a_crash();
         if matches!(task, Task::Rebuild { .. }) {
             tokio::spawn(spare::sweep());
         }
@@ -190,6 +196,13 @@ impl Driver {
             });
             let checkpoint: bool = self.brain.ask(Node::is_leaving);
             clients = lead::ease_off(&mut self.server, &heard, &successor, checkpoint).await;
+            self.brain.tell(Node::drain);
+            let deadline: Duration = self.config.drain_timeout;
+            if !self.drain.wait(term, deadline).await {
+                warn!(
+                    "not every gate has drained within {deadline:?}: open transactions will fail"
+                );
+            }
         }
         lead::retire(&mut self.server, &clients).await
     }
@@ -288,7 +301,15 @@ impl Driver {
         }
         warn!("PostgreSQL has stopped");
         self.server.abandon();
+        self.tell_of_a_crash();
         self.brain.tell(Node::postgres_died);
+    }
+
+    /// The gates must know before the term ends, or they would run the guilty query again.
+    fn tell_of_a_crash(&mut self) {
+        if std::mem::take(&mut self.server.lost_a_backend) {
+            self.brain.tell(Node::backend_crashed);
+        }
     }
 
     /// False if PostgreSQL needs a restart.

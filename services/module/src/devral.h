@@ -1,0 +1,134 @@
+/*
+ * What the module's files share. docs/module.md has the protocol that it speaks with the gate.
+ */
+#ifndef DEVRAL_H
+#define DEVRAL_H
+
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlogdefs.h"
+#include "lib/stringinfo.h"
+#include "libpq/libpq-be.h"
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+#include "tcop/cmdtag.h"
+
+/* The startup parameter of the handshake, and the name in a command of the gate's. */
+#define GATE_PARAMETER "devral.gate"
+
+/* The type of a report. PostgreSQL has no such message, and no SQL can make it send one. */
+#define REPORT_MESSAGE 'y'
+
+/* A report's first byte. */
+typedef enum Report
+{
+	REPORT_HELLO = 'h',
+	REPORT_SETTINGS = 's',
+	REPORT_PINS = 'p',
+	REPORT_MODE = 'm',
+	REPORT_SHAPE = 'f',
+	REPORT_PREPARED = 'P',
+	REPORT_DEALLOCATED = 'D',
+	REPORT_COMMITTING = 'c',
+	REPORT_UNWAITED = 'u',
+	REPORT_FINDING = 'o',
+} Report;
+
+/* The most that a report of settings, or of one statement, may hold. */
+#define REPORT_LIMIT (256 * 1024)
+
+/* What keeps a session on its backend. */
+typedef enum Pin
+{
+	PIN_ADVISORY_LOCK = 1 << 0,
+	PIN_LISTEN = 1 << 1,
+	PIN_TEMPORARY_OBJECT = 1 << 2,
+	PIN_HELD_CURSOR = 1 << 3,
+	PIN_UNLOGGED_WRITE = 1 << 4,
+	PIN_HIDDEN_STATE = 1 << 5,
+	PIN_TOO_LARGE = 1 << 6,
+	/* A commit has changed the session, in ways that only the next idle report will tell. */
+	PIN_UNREPORTED = 1 << 7,
+} Pin;
+
+/* What a marker says of its request, if its transaction committed. */
+typedef enum Extent
+{
+	EXTENT_PART = 'p',
+	EXTENT_WHOLE = 'w',
+	EXTENT_TWO_PHASE = '2',
+} Extent;
+
+/* The longest answer that a marker carries. */
+#define BRIEF_LIMIT 128
+
+/* How a marker's WAL record starts. The rest is its request's answer, if that is brief. */
+typedef struct pg_attribute_packed() Marker
+{
+	uint64		nonce;
+	uint64		request;
+	uint8		extent;
+} Marker;
+
+/* gate.c: the handshake, and everything that is sent. */
+extern bool gate_listens;
+extern uint64 gate_nonce;
+extern uint64 gate_request;
+extern void gate_read_key(void);
+extern void gate_shake_hands(Port *port);
+extern void gate_report(Report kind, const void *body, size_t length);
+extern void gate_report_buffer(Report kind, StringInfo body);
+extern const char *gate_brief_answer(size_t *length);
+
+/* shield.c: the wait for the standbys. */
+extern void shield_raise(void);
+extern void shield_lower(bool drop_cancel);
+
+/* marker.c: a commit's trace in the WAL. */
+extern int	marker_utility_depth;
+extern void marker_saw_notify(void);
+extern void marker_saw_end(const QueryCompletion *completion, bool is_last);
+extern void marker_saw_message(char type);
+extern void marker_on_transaction(XactEvent event);
+extern void marker_two_phase(void);
+
+/* lookup.c: the search for markers after a takeover. */
+extern void lookup_report(uint64 nonce, uint64 request, XLogRecPtr from);
+
+/* pins.c */
+extern bool pins_inspecting;
+extern void pins_add(int more);
+extern void pins_saw_utility(const Node *statement);
+extern void pins_saw_function(Oid function);
+extern void pins_before_commit(void);
+extern void pins_at_ready(bool idle);
+
+/* settings.c */
+extern void settings_touched(void);
+extern bool settings_will_change(void);
+extern void settings_report(void);
+extern void settings_restore(StringInfo report);
+
+/* statements.c: prepared statements. */
+extern void statements_analysed(Query *query);
+extern void statements_report_shape(void);
+extern bool statements_none_in(const char *text);
+extern bool statements_are_changed_by(const Node *statement);
+extern void statements_report_change(const PlannedStmt *planned, const char *text);
+
+/* transaction.c: how far the open transaction has got. */
+extern void transaction_saw_utility(const Node *statement);
+extern void transaction_ended(void);
+extern void transaction_report(void);
+
+/* resume.c: the gate's commands, and the failures that they order. */
+extern bool resume_takes_commands;
+extern bool resume_obey(const Node *statement, ParamListInfo parameters);
+extern void resume_at_ready(void);
+extern void resume_check(void);
+extern void resume_check_utility(const Node *statement);
+extern void resume_check_commit(void);
+
+#endif

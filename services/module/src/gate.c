@@ -1,0 +1,190 @@
+/*
+ * The gate's handshake, and the backend's output from then on. Reports go out between the
+ * backend's own messages, so the gate knows which part of an answer each belongs to.
+ */
+#include "devral.h"
+
+#include <inttypes.h>
+
+#include "libpq/libpq.h"
+#include "libpq/pqformat.h"
+#include "libpq/protocol.h"
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "replication/walsender.h"
+
+#define KEY_VARIABLE "DEVRAL_MODULE_KEY"
+#define KEY_LENGTH 64
+
+bool		gate_listens;
+
+/* With the number of ReadyForQuery messages so far, the nonce names the running request. */
+uint64		gate_nonce;
+uint64		gate_request;
+
+static char key[KEY_LENGTH + 1];
+static const PQcommMethods *socket_methods;
+static PQcommMethods reporting_methods;
+
+/* The running request's answer, for as long as it is short, has no data, and none of it has left. */
+static char brief[BRIEF_LIMIT];
+static size_t brief_length;
+static bool is_brief;
+
+/* Programs that PostgreSQL starts do not inherit the key. */
+void
+gate_read_key(void)
+{
+	const char *given = getenv(KEY_VARIABLE);
+
+	if (given)
+		strlcpy(key, given, sizeof key);
+	unsetenv(KEY_VARIABLE);
+}
+
+static bool
+has_no_data(char type, const char *body)
+{
+	switch (type)
+	{
+		case PqMsg_ParseComplete:
+		case PqMsg_BindComplete:
+		case PqMsg_CloseComplete:
+		case PqMsg_NoData:
+		case PqMsg_CommandComplete:
+			return true;
+		case REPORT_MESSAGE:
+			return body[0] == REPORT_SHAPE || body[0] == REPORT_PINS;
+		default:
+			return false;
+	}
+}
+
+static int
+send_message(char type, const char *body, size_t length)
+{
+	const uint32 size = pg_hton32(length + 4);
+
+	is_brief = is_brief && has_no_data(type, body) && brief_length + 5 + length <= sizeof brief;
+	if (is_brief)
+	{
+		brief[brief_length] = type;
+		memcpy(brief + brief_length + 1, &size, 4);
+		if (length > 0)
+			memcpy(brief + brief_length + 5, body, length);
+		brief_length += 5 + length;
+	}
+	return socket_methods->putmessage(type, body, length);
+}
+
+/* All that the running request has been answered, or NULL if that is not brief. */
+const char *
+gate_brief_answer(size_t *length)
+{
+	*length = brief_length;
+	return is_brief ? brief : NULL;
+}
+
+void
+gate_report(Report kind, const void *body, size_t length)
+{
+	char		small[64];
+	char	   *message = length < sizeof small ? small : palloc(length + 1);
+
+	message[0] = kind;
+	memcpy(message + 1, body, length);
+	send_message(REPORT_MESSAGE, message, length + 1);
+	if (message != small)
+		pfree(message);
+}
+
+/* Frees the buffer. */
+void
+gate_report_buffer(Report kind, StringInfo body)
+{
+	gate_report(kind, body->data, body->len);
+	pfree(body->data);
+}
+
+static void
+report_at_ready(char status)
+{
+	if (gate_request == 0)
+	{
+		const uint32 identity[] = {pg_hton32(MyDatabaseId), pg_hton32(GetAuthenticatedUserId())};
+
+		gate_report(REPORT_HELLO, identity, sizeof identity);
+	}
+	if (status == 'I')
+		settings_report();
+	else if (status == 'T')
+		transaction_report();
+	pins_at_ready(status == 'I');
+}
+
+static int
+put_message(char type, const char *body, size_t length)
+{
+	int			result;
+
+	marker_saw_message(type);
+	if (type == PqMsg_ParseComplete)
+		statements_report_shape();
+	if (type == PqMsg_ReadyForQuery)
+		report_at_ready(body[0]);
+	result = send_message(type, body, length);
+	if (type == PqMsg_ReadyForQuery)
+	{
+		gate_request++;
+		brief_length = 0;
+		is_brief = true;
+		resume_at_ready();
+	}
+	return result;
+}
+
+static int
+flush_output(void)
+{
+	is_brief = is_brief && brief_length == 0;
+	return socket_methods->flush();
+}
+
+/* Takes the handshake out of the startup parameters, so that no SQL can read it. */
+static const char *
+take_handshake(Port *port)
+{
+	for (int index = 0; index + 1 < list_length(port->guc_options); index += 2)
+	{
+		const char *value = list_nth(port->guc_options, index + 1);
+
+		if (strcmp(list_nth(port->guc_options, index), GATE_PARAMETER) != 0)
+			continue;
+		port->guc_options = list_delete_nth_cell(list_delete_nth_cell(port->guc_options, index), index);
+		return value;
+	}
+	return NULL;
+}
+
+void
+gate_shake_hands(Port *port)
+{
+	const char *handshake = take_handshake(port);
+	int			resumes;
+
+	if (!handshake || am_walsender)
+		return;
+	if (strlen(key) != KEY_LENGTH || strlen(handshake) < KEY_LENGTH ||
+		timingsafe_bcmp(handshake, key, KEY_LENGTH) != 0 ||
+		sscanf(handshake + KEY_LENGTH, ":%16" SCNx64 ":%1d", &gate_nonce, &resumes) != 2)
+		ereport(FATAL,
+				errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("the parameter \"%s\" is reserved for this cluster's gates", GATE_PARAMETER));
+	gate_listens = true;
+	resume_takes_commands = resumes;
+	socket_methods = PqCommMethods;
+	reporting_methods = *socket_methods;
+	reporting_methods.putmessage = put_message;
+	reporting_methods.flush = flush_output;
+	PqCommMethods = &reporting_methods;
+}
