@@ -42,13 +42,12 @@ impl Default for Reading {
 pub async fn watch(brain: &Brain, period: Duration, readings: &watch::Sender<Reading>) {
     let counters: Option<String> = counters();
     let written = || bytes_written(counters.as_ref()?);
+    let mut is_full: bool = false;
     loop {
-        let space = files::volume_space();
+        is_full = files::volume_space().map_or(is_full, |space| space.is_full(is_full));
         brain.tell(|node| {
             node.measured_strain(readings.borrow().strain);
-            if let Ok(space) = space {
-                node.measured_volume(space.is_full());
-            }
+            node.measured_volume(is_full);
         });
         let (since, before): (Instant, Option<u64>) = (Instant::now(), written());
         sleep(period).await;

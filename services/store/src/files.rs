@@ -58,9 +58,10 @@ pub struct Space {
 }
 
 impl Space {
-    /// Too little is left for PostgreSQL to count on its next WAL segments.
-    pub fn is_full(&self) -> bool {
-        self.free < 32 << 20
+    /// Too little is left for PostgreSQL to count on its next WAL segments. Once it is, it takes more
+    /// to end that: an etcd that fails for lack of room gives up a file of 64 MB, which it needs back.
+    pub fn is_full(&self, was_full: bool) -> bool {
+        self.free < if was_full { 128 << 20 } else { 32 << 20 }
     }
 }
 
