@@ -103,7 +103,7 @@ extern void pins_add(int more);
 extern void pins_saw_utility(const Node *statement);
 extern void pins_saw_function(Oid function);
 extern void pins_before_commit(void);
-extern void pins_at_ready(bool idle);
+extern void pins_review(void);
 
 /* settings.c */
 extern void settings_touched(void);

@@ -5,6 +5,7 @@
 #include "devral.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 #include "libpq/libpq.h"
 #include "libpq/pqformat.h"
@@ -12,6 +13,7 @@
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "replication/walsender.h"
+#include "utils/guc.h"
 
 #define KEY_VARIABLE "DEVRAL_MODULE_KEY"
 #define KEY_LENGTH 64
@@ -25,6 +27,7 @@ uint64		gate_request;
 static char key[KEY_LENGTH + 1];
 static const PQcommMethods *socket_methods;
 static PQcommMethods reporting_methods;
+static struct sigaction own_quit;
 
 /* The running request's answer, for as long as it is short, has no data, and none of it has left. */
 static char brief[BRIEF_LIMIT];
@@ -116,10 +119,12 @@ report_at_ready(char status)
 		gate_report(REPORT_HELLO, identity, sizeof identity);
 	}
 	if (status == 'I')
+	{
 		settings_report();
+		pins_review();
+	}
 	else if (status == 'T')
 		transaction_report();
-	pins_at_ready(status == 'I');
 }
 
 static int
@@ -150,6 +155,14 @@ flush_output(void)
 	return socket_methods->flush();
 }
 
+/* The warning that follows tells the gate that it was not this backend that crashed. */
+static void
+on_quit(int number)
+{
+	client_min_messages = WARNING;
+	own_quit.sa_handler(number);
+}
+
 /* Takes the handshake out of the startup parameters, so that no SQL can read it. */
 static const char *
 take_handshake(Port *port)
@@ -170,6 +183,7 @@ void
 gate_shake_hands(Port *port)
 {
 	const char *handshake = take_handshake(port);
+	struct sigaction quit = {.sa_handler = on_quit};
 	int			resumes;
 
 	if (!handshake || am_walsender)
@@ -187,4 +201,5 @@ gate_shake_hands(Port *port)
 	reporting_methods.putmessage = put_message;
 	reporting_methods.flush = flush_output;
 	PqCommMethods = &reporting_methods;
+	sigaction(SIGQUIT, &quit, &own_quit);
 }

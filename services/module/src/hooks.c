@@ -123,11 +123,13 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 	const bool	is_last = is_answered && ends_request(planned, text);
 	const QueryCompletion usual = {is_answered ? CreateCommandTag(statement) : CMDTAG_UNKNOWN, 0};
 
-	if (reporting && resume_obey(statement, parameters))
+	/* A function can bind a value too, and a client's own can run while its statements are restored. */
+	if (reporting && context == PROCESS_UTILITY_TOPLEVEL && resume_obey(statement, parameters))
 		return;
 	if (reporting)
 		before_utility(statement);
-	if (finishes_two_phase(statement))
+	/* Anywhere else it fails, perhaps in a subtransaction, whose end would not lower the shield. */
+	if (finishes_two_phase(statement) && context == PROCESS_UTILITY_TOPLEVEL && !IsTransactionBlock())
 	{
 		shield_raise();
 		if (reporting)

@@ -1,6 +1,6 @@
 /*
  * Reports the state that no other backend can be given. A pin is reported before any output that
- * could show the state, and is lifted only at a ReadyForQuery.
+ * could show the state, and is lifted only when the session is idle.
  */
 #include "devral.h"
 
@@ -222,13 +222,12 @@ list_pins(void)
 	return found;
 }
 
+/* Call outside any transaction. Inside one, an open cursor can still take a lock with no word. */
 void
-pins_at_ready(bool idle)
+pins_review(void)
 {
 	if ((pins & PIN_ADVISORY_LOCK) && !holds_advisory_lock())
 		pins_set(pins & ~PIN_ADVISORY_LOCK);
-	if (!idle)
-		return;
 	saw_addition = saw_utility = false;
 	if (must_list)
 	{

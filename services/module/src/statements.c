@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/scanner.h"
 #include "port/pg_bswap.h"
+#include "tcop/tcopprot.h"
 
 /* Of the last statement that was analysed. An empty one never is. */
 static uint32 shape;
@@ -54,7 +55,7 @@ statements_analysed(Query *query)
 void
 statements_report_shape(void)
 {
-	const uint32 sent = pg_hton32(shape);
+	const uint32 sent = pg_hton32(statements_none_in(debug_query_string) ? 0 : shape);
 
 	gate_report(REPORT_SHAPE, &sent, sizeof sent);
 }
@@ -122,8 +123,9 @@ statements_none_in(const char *text)
 	core_yyscan_t scanner;
 	int			token;
 
-	if (text[strspn(text, "; \n")] == '\0')
-		return true;
+	text += strspn(text, "; \t\r\n\f\v");
+	if (*text != '-' && *text != '/')
+		return *text == '\0';
 	scanner = scanner_init(text, &extra, &ScanKeywords, ScanKeywordTokens);
 	do
 		token = core_yylex(&value, &location, scanner);

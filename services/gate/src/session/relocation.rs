@@ -87,6 +87,8 @@ impl Session<'_> {
             Err(End::NoPrimary) if self.state.question().is_some() => self.cut(Cut::NoPrimary),
             Err(End::NoPrimary) => {
                 count(Fate::Cut(Cut::NoPrimary));
+                // This completes the answer to a request that is known to have committed.
+                self.state.failure_to_restore();
                 let waited: Duration = self.sessions.hold_timeout;
                 self.state.end_with(&Fatal::NoPrimary { waited, why });
             }

@@ -48,15 +48,53 @@ async fn the_limit_is_exact_and_postgresqls_own_tools_work() -> Result<()> {
         .await?;
     assert!(echo.get::<_, &str>(0) == large);
 
-    let wrong = format!("postgres://app:wrong@{gate}/app");
-    assert_eq!(code(tokio_postgres::connect(&wrong, NoTls).await), "28P01");
+    logins_fail_as_they_do_on_postgresql(&stack).await?;
 
-    // Protocol 3.2 is negotiated down by the server, not refused by the gate.
+    // Protocol 3.2 is negotiated down.
     let mut newer = TcpStream::connect(gate).await?;
     newer
         .write_all(b"\0\0\0\x12\0\x03\0\x02user\0app\0\0")
         .await?;
-    assert!(b"vR".contains(&newer.read_u8().await?));
+    assert_eq!(newer.read_u8().await?, b'v');
+    Ok(())
+}
+
+/// Each login is made through the gate and straight to the primary, and must end alike.
+async fn logins_fail_as_they_do_on_postgresql(stack: &Stack) -> Result<()> {
+    let primary = stack.primary()?;
+    let roles = r#"CREATE ROLE "o'dd \ rôle" LOGIN PASSWORD 'p'; CREATE ROLE barred PASSWORD 'p';
+        CREATE ROLE expired LOGIN PASSWORD 'p' VALID UNTIL '2001-01-01'; CREATE ROLE bare LOGIN;
+        CREATE ROLE limited LOGIN PASSWORD 'p' CONNECTION LIMIT 0; CREATE ROLE copier LOGIN REPLICATION PASSWORD 'p'"#;
+    stack.exec(primary, &["psql", "-c", roles])?;
+    let script = r#"PGPASSWORD=$2 psql -h "$0" -U "$1" -Atc 'SELECT current_user' "$3" 2>&1 | sed 's/.*FATAL: *//'"#;
+    for (user, password, database, said) in [
+        (r"o'dd \ rôle", "p", "app", r"o'dd \ rôle"),
+        ("copier", "p", "dbname=app replication=database", "copier"),
+        ("app", "wrong", "app", "password authentication failed"),
+        ("nobody", "p", "app", "password authentication failed"),
+        ("bare", "p", "app", "password authentication failed"),
+        ("expired", "p", "app", "password authentication failed"),
+        ("barred", "p", "app", "not permitted to log in"),
+        ("limited", "p", "app", "too many connections for role"),
+        ("app", PASSWORD, "none", "does not exist"),
+        ("app", PASSWORD, "postgres", "permission denied"),
+        (
+            "app",
+            PASSWORD,
+            "dbname=app options=-cwork_mem=x",
+            "invalid value",
+        ),
+    ] {
+        let log_in = |host| {
+            stack.exec(
+                "gate",
+                &["sh", "-c", script, host, user, password, database],
+            )
+        };
+        let through = log_in("127.0.0.1")?;
+        assert!(through.contains(said), "{user}: {through}");
+        assert_eq!(through, log_in(primary)?);
+    }
     Ok(())
 }
 

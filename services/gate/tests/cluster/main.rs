@@ -2,5 +2,10 @@
 
 mod cancel;
 mod clients;
+mod module;
+mod outcomes;
+mod scene;
+mod sessions;
 mod stack;
 mod takeover;
+mod wire;

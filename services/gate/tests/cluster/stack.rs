@@ -77,9 +77,29 @@ impl Stack {
         .await
     }
 
+    fn status(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(
+            &self.exec("gate", &["devral-store", "status"])?,
+        )?)
+    }
+
+    pub fn term(&self) -> Result<u64> {
+        self.status()?["term"].as_u64().context("there is no term")
+    }
+
+    /// Waits until the node has asked the gates to drain.
+    pub async fn is_draining(&self, node: &str) -> Result<()> {
+        eventually("the drain", async || {
+            let status: serde_json::Value =
+                serde_json::from_str(&self.exec(node, &["devral-store", "probe", "/status"])?)?;
+            ensure!(status["draining"].is_u64(), "{status}");
+            Ok(())
+        })
+        .await
+    }
+
     pub fn primary(&self) -> Result<&'static str> {
-        let status: serde_json::Value =
-            serde_json::from_str(&self.exec("gate", &["devral-store", "status"])?)?;
+        let status = self.status()?;
         NODES
             .into_iter()
             .find(|&node| status["primary"] == node)

@@ -11,15 +11,15 @@ const WRITE: &str = "INSERT INTO t DEFAULT VALUES";
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Docker"]
-async fn sessions_to_a_frozen_primary_are_cut_and_new_ones_are_held() -> Result<()> {
+async fn a_frozen_primary_costs_open_and_new_sessions_only_a_pause() -> Result<()> {
     let stack = Stack::up(&[]).await?;
     let (gate, primary) = (stack.address()?, stack.primary()?);
     let open = connect(gate).await?;
     open.batch_execute("CREATE TABLE t (id serial)").await?;
 
     stack.freeze(primary).await?;
-    let (cut, held) = tokio::join!(open.batch_execute(WRITE), connect(gate));
-    assert_eq!(code(cut), "57P01");
+    let (moved, held) = tokio::join!(open.batch_execute(WRITE), connect(gate));
+    moved?;
     held?.batch_execute(WRITE).await?;
     assert_eq!(stack.metric(OUTAGES)?, 1.0);
     let outage = stack.metric("devral_gate_outage_seconds_sum")?;
