@@ -6,7 +6,7 @@ RUN mkdir -p /etc/postgresql-common \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         -o Dpkg::Options::=--force-confold \
-        curl etcd-server haproxy nginx patroni postgresql-17 python3-etcd tini wrk \
+        curl etcd-server haproxy nginx patroni pgbouncer postgresql-17 python3-etcd tini wrk \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o postgres -g postgres /data \
     && head -c 1048576 /dev/urandom > /srv/large

@@ -10,9 +10,13 @@ use crate::stack::{Stack, docker};
 pub enum Make {
     Devral,
     DevralShortWindow,
-    /// With the distributor and the sample app, whose 16 connections each takeover cuts.
+    /// With the distributor and the sample app, which keeps 16 connections open.
     DevralWithApp,
+    /// The store and the gate of the first release. Its name makes it a peer in the report.
+    Released,
     PatroniFastest,
+    /// At its fastest, with PgBouncer in front of HAProxy.
+    PatroniPgBouncer,
     PatroniDefaults,
 }
 
@@ -22,23 +26,37 @@ impl Make {
             Self::Devral => "devral",
             Self::DevralShortWindow => "devral, 0.5 s window",
             Self::DevralWithApp => "devral, with the app",
+            Self::Released => "release 0.1.0",
             Self::PatroniFastest => "Patroni, fastest",
+            Self::PatroniPgBouncer => "Patroni, fastest, with PgBouncer",
             Self::PatroniDefaults => "Patroni, defaults",
         }
     }
 
     fn is_devral(self) -> bool {
-        !matches!(self, Self::PatroniFastest | Self::PatroniDefaults)
+        !matches!(
+            self,
+            Self::PatroniFastest | Self::PatroniPgBouncer | Self::PatroniDefaults
+        )
+    }
+
+    fn files(self) -> &'static [&'static str] {
+        match self {
+            Self::Devral | Self::DevralShortWindow | Self::DevralWithApp => &["compose.yaml"],
+            Self::Released => &["compose.yaml", "bench/released.yaml"],
+            Self::PatroniFastest | Self::PatroniDefaults => &["bench/patroni.yaml"],
+            Self::PatroniPgBouncer => &["bench/patroni.yaml", "bench/pgbouncer.yaml"],
+        }
     }
 
     fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Devral | Self::DevralWithApp => &[],
+            Self::Devral | Self::DevralWithApp | Self::Released => &[],
             Self::DevralShortWindow => &[
                 ("DEVRAL_HEARTBEAT_INTERVAL", "100ms"),
                 ("DEVRAL_HEARTBEAT_MISSES", "5"),
             ],
-            Self::PatroniFastest => &[
+            Self::PatroniFastest | Self::PatroniPgBouncer => &[
                 ("PROFILE", "fastest"),
                 ("CHECK_UP", "500ms"),
                 ("CHECK_DOWN", "250ms"),
@@ -80,7 +98,7 @@ impl Fault {
 pub struct Cluster {
     pub make: Make,
     pub stack: Stack,
-    password: String,
+    pub password: String,
 }
 
 impl Cluster {
@@ -99,9 +117,9 @@ impl Cluster {
                 _ => "gate",
             };
             let services = ["store-1", "store-2", "store-3", front];
-            Stack::up("compose.yaml", &variables, &services).await?
+            Stack::up(make.files(), &variables, &services).await?
         } else {
-            Stack::up("bench/patroni.yaml", &variables, &[]).await?
+            Stack::up(make.files(), &variables, &[]).await?
         };
         let cluster = Self {
             make,
@@ -114,19 +132,24 @@ impl Cluster {
 
     /// The service that clients connect to.
     pub fn front(&self) -> &'static str {
+        match self.make {
+            Make::PatroniPgBouncer => "pgbouncer",
+            make if make.is_devral() => "gate",
+            _ => "haproxy",
+        }
+    }
+
+    /// The clients' role, whose database has the same name.
+    pub fn role(&self) -> &'static str {
         if self.make.is_devral() {
-            "gate"
+            "app"
         } else {
-            "haproxy"
+            "postgres"
         }
     }
 
     pub fn url(&self, host: &str, port: u16) -> String {
-        let name = if self.make.is_devral() {
-            "app"
-        } else {
-            "postgres"
-        };
+        let name: &str = self.role();
         format!("postgresql://{name}:{}@{host}:{port}/{name}", self.password)
     }
 
@@ -165,7 +188,7 @@ impl Cluster {
             members(status).filter(streams).count()
         };
         match self.make {
-            Make::PatroniFastest => standbys("quorum_standby") == 2,
+            Make::PatroniFastest | Make::PatroniPgBouncer => standbys("quorum_standby") == 2,
             Make::PatroniDefaults => standbys("replica") == 2,
             _ => status["healthy"] == true,
         }

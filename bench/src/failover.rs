@@ -1,6 +1,5 @@
 //! Outages as a writing client feels them, writes lost, and memory.
 
-use std::collections::HashSet;
 use std::iter::repeat_n;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use tokio::time::sleep;
 use crate::cluster::{Cluster, Fault, Make};
 use crate::report::{Report, Unit};
 use crate::stack::docker;
-use crate::writer::{Route, Writer, connect};
+use crate::writer::{Route, Writer, query};
 use crate::{Options, eventually};
 
 /// Nothing is asked of Docker this long after a fault: a takeover may need the CPU.
@@ -19,6 +18,9 @@ const HANDS_OFF: Duration = Duration::from_millis(1500);
 pub async fn devral(options: &Options, report: &Report) -> anyhow::Result<()> {
     let (kills, runs) = (options.kills.into(), options.runs.into());
     let quick = [Fault::Kill, Fault::Switchover].repeat(kills);
+    if options.kills_only {
+        return endure(&Cluster::up(Make::Devral).await?, None, quick, report).await;
+    }
     let faults = [quick, [Fault::Freeze, Fault::Isolate].repeat(runs)].concat();
 
     // Patroni has no app in front of it, so this is the one to compare.
@@ -38,7 +40,7 @@ pub async fn devral(options: &Options, report: &Report) -> anyhow::Result<()> {
 }
 
 pub async fn patroni(options: &Options, report: &Report) -> anyhow::Result<()> {
-    let runs = options.patroni_runs.unwrap_or(options.runs);
+    let runs = options.patroni_runs();
     let measure = async |make| {
         let cluster = Cluster::up(make).await?;
         let faults = [Fault::Switchover, Fault::Kill, Fault::Isolate].repeat(runs.into());
@@ -148,14 +150,6 @@ async fn all_write(clients: &[Client]) -> anyhow::Result<()> {
         let writes = |client: &Client| client.writer.log().has_written_since(soon);
         ensure!(clients.iter().all(writes), "none was");
         Ok(())
-    })
-    .await
-}
-
-async fn query(url: &str, sql: &str) -> anyhow::Result<HashSet<i64>> {
-    eventually("the database", async || {
-        let rows = connect(url).await?.query(sql, &[]).await?;
-        Ok(rows.iter().map(|row| row.get(0)).collect())
     })
     .await
 }

@@ -41,7 +41,7 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     let cores = std::thread::available_parallelism()?.get();
     ensure!(cores >= 2, "it needs two cores");
     let load_cpus = format!("1-{}", cores - 1);
-    let stack = Stack::up("bench/http.yaml", &[("LOAD_CPUS", &load_cpus)], &[]).await?;
+    let stack = Stack::up(&["bench/http.yaml"], &[("LOAD_CPUS", &load_cpus)], &[]).await?;
     for proxy in &PROXIES {
         let url = format!("http://{}:8080/small", proxy.service);
         let ask = async || stack.exec("wrk", &["curl", "-fsS", &url]).await;

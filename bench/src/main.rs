@@ -1,5 +1,6 @@
 //! Measures devral and its peers with the same clients. `scripts/bench` builds the images first.
 
+mod apps;
 mod cluster;
 mod failover;
 mod http;
@@ -20,7 +21,8 @@ use report::Report;
 
 /// Measures devral against Patroni, HAProxy and nginx. The table goes to standard output.
 ///
-/// It exits with 1 if devral loses an acknowledged write, or a measurement cannot be made.
+/// It exits with 1 if devral loses an acknowledged write, an app on devral fails a request in a
+/// switchover, or a measurement cannot be made.
 #[derive(Parser)]
 #[command(name = "scripts/bench", bin_name = "scripts/bench")]
 pub struct Options {
@@ -38,6 +40,12 @@ pub struct Options {
     /// Kills of devral's primary, and as many switchovers
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=100))]
     kills: u16,
+    /// In `takeover`, only those kills and switchovers, with no app running
+    #[arg(long)]
+    kills_only: bool,
+    /// In `apps`, only this side [default: both]
+    #[arg(long, value_name = "SIDE")]
+    only: Option<Side>,
     /// The length of each run of wrk and of pgbench
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=600))]
     seconds: u16,
@@ -53,17 +61,29 @@ impl Options {
     fn rounds(&self) -> u16 {
         self.rounds.unwrap_or(self.runs)
     }
+
+    fn patroni_runs(&self) -> u16 {
+        self.patroni_runs.unwrap_or(self.runs)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Section {
     /// The distributor, HAProxy and nginx under wrk
     Http,
-    /// pgbench through the gate, and through HAProxy to Patroni
+    /// pgbench through the gate, through release 0.1.0's, and through HAProxy to Patroni
     Pgbench,
     /// devral's outages, memory and time to ready
     Takeover,
     /// Patroni's outages and memory, at its fastest and at its defaults
+    Patroni,
+    /// The requests that Django and Miniflux fail across switchovers and kills
+    Apps,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Side {
+    Devral,
     Patroni,
 }
 
@@ -96,6 +116,7 @@ async fn measure(options: &Options, report: &Report) {
             Section::Pgbench => pgbench::measure(options, report).await,
             Section::Takeover => failover::devral(options, report).await,
             Section::Patroni => failover::patroni(options, report).await,
+            Section::Apps => apps::measure(options, report).await,
         };
         if let Err(error) = outcome {
             report.failed(format!("{section:?}: {error:#}"));

@@ -1,4 +1,5 @@
-//! Steady throughput through the gate, and through HAProxy to Patroni with quorum commit.
+//! Steady throughput through the gate, through the first release's, and through HAProxy to Patroni
+//! with quorum commit.
 
 use anyhow::Context;
 
@@ -22,11 +23,15 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
         eventually("pgbench's tables", fill).await?;
         anyhow::Ok(cluster)
     };
-    let (ours, theirs) = tokio::join!(prepare(Make::Devral), prepare(Make::PatroniFastest));
-    let mut clusters = [ours?, theirs?];
+    let (ours, released, patroni) = tokio::join!(
+        prepare(Make::Devral),
+        prepare(Make::Released),
+        prepare(Make::PatroniFastest)
+    );
+    let mut clusters: [Cluster; 3] = [ours?, released?, patroni?];
     let time = format!("--time={}", options.seconds);
     for (name, script) in SCRIPTS {
-        for _ in 0..options.rounds() {
+        for round in 0..options.rounds() {
             for cluster in &clusters {
                 let load = ["--client=8", "--protocol=prepared", "--no-vacuum", &time];
                 let output = pgbench(cluster, &[&load[..], &["-b", script]].concat()).await?;
@@ -34,8 +39,8 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
                 let measure = format!("pgbench, {name}");
                 report.add_turn(&measure, Unit::PerSecond, cluster.make.name(), rate);
             }
-            // Neither always runs in the other's wake.
-            clusters.reverse();
+            // Six rounds go through all six orders, so none always runs in one other's wake.
+            clusters.swap(usize::from(round % 2), 2);
         }
     }
     Ok(())

@@ -18,13 +18,14 @@ pub struct Stack {
 impl Stack {
     /// Starts `services` and those they need, or all of them if none is named.
     pub async fn up(
-        file: &str,
+        files: &[&str],
         variables: &[(&str, &str)],
         services: &[&str],
     ) -> anyhow::Result<Self> {
         let name = throwaway_name("devral-bench");
-        let mut project =
-            Project::new(&name, &["--env-file", "/dev/null", "-p", &name, "-f", file]);
+        let mut options: Vec<&str> = vec!["--env-file", "/dev/null", "-p", &name];
+        options.extend(files.iter().flat_map(|file| ["-f", file]));
+        let mut project = Project::new(&name, &options);
         // The user's own settings are kept out, so that the defaults are what is measured.
         for (variable, _) in std::env::vars_os() {
             if variable.as_encoded_bytes().starts_with(b"DEVRAL_") {

@@ -14,6 +14,8 @@ use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, timeout};
 use tokio_postgres::{Client, NoTls};
 
+use crate::eventually;
+
 const INTERVAL: Duration = Duration::from_millis(10);
 /// Short, so that a connection that hangs does not make an outage look longer than it is.
 const SQL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,7 +27,7 @@ pub enum Route {
     Http { url: String, client: HttpClient },
 }
 
-type HttpClient = hyper_util::client::legacy::Client<HttpConnector, Full<Bytes>>;
+pub type HttpClient = hyper_util::client::legacy::Client<HttpConnector, Full<Bytes>>;
 
 impl Route {
     pub fn sql(url: String) -> Self {
@@ -69,6 +71,15 @@ pub async fn connect(url: &str) -> anyhow::Result<Client> {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
+}
+
+/// The numbers that `sql` lists, as soon as the database answers.
+pub async fn query(url: &str, sql: &str) -> anyhow::Result<HashSet<i64>> {
+    eventually("the database", async || {
+        let rows = connect(url).await?.query(sql, &[]).await?;
+        Ok(rows.iter().map(|row| row.get(0)).collect())
+    })
+    .await
 }
 
 #[derive(Default)]
