@@ -231,6 +231,33 @@ fn a_crash_and_a_switchover_fail_no_request() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn sessions_outlive_a_switchover_and_a_crash() {
+    let result = drill(&[
+        "sessions",
+        "--case=switchovers",
+        "--case=crashes",
+        "--set=switches=2",
+        "--set=kills=2",
+    ]);
+    for run in result["drills"][0]["runs"].as_array().unwrap() {
+        assert_eq!(run["sessions"][0]["outcome"], "moved", "{run}");
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn slow_sessions_outlive_a_partition_and_two_takeovers_in_a_row() {
+    drill(&["sessions", "--case=partitions", "--case=two takeovers"]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn an_interrupted_commit_happens_once_unless_the_gate_guesses() {
+    drill(&["exactly-once"]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn a_partition_splits_the_brain_only_without_the_majority_rule() {
     drill(&["split-brain", "--case=no-quorum", "--case=witness"]);
 }

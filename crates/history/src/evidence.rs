@@ -16,6 +16,7 @@ pub enum FindingKind {
     TwoPrimaries,
     NothingAcknowledged,
     NotReadBack,
+    TornWrites,
 }
 
 impl fmt::Display for FindingKind {
@@ -29,6 +30,7 @@ impl fmt::Display for FindingKind {
             FindingKind::TwoPrimaries => "overlapping primaries",
             FindingKind::NothingAcknowledged => "workloads with nothing acknowledged",
             FindingKind::NotReadBack => "workloads never read back",
+            FindingKind::TornWrites => "transactions stored in part",
         })
     }
 }

@@ -4,7 +4,9 @@ use devral_format::stored::{self, Field, Unreadable};
 use devral_format::text::without_bom;
 use serde::{Deserialize, Serialize};
 
-use crate::{Check, Fault, FindingKind, Moment, Probe, Sample, Table, Takeover, Trace};
+use crate::{
+    Check, Fault, FindingKind, Moment, Probe, Sample, SessionFate, Table, Takeover, Trace,
+};
 
 const VERSION: u32 = 1;
 
@@ -32,6 +34,9 @@ pub struct Run {
     pub faults: Vec<Fault>,
     pub samples: Vec<Sample>,
     pub takeovers: Vec<Takeover>,
+    /// `None` when no gate counted them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sessions: Option<Vec<SessionFate>>,
     pub checks: Vec<Check>,
     /// Findings that the run sets out to provoke: it fails without them.
     pub must_find: Vec<FindingKind>,

@@ -13,6 +13,7 @@ mod moment;
 mod operation;
 mod recorder;
 mod report;
+mod session;
 mod stack;
 mod verdict;
 
@@ -23,6 +24,7 @@ pub use moment::Moment;
 pub use operation::{Action, Book, Operation, Outcome, Probe, ReadBack, Row, Tally, Trace, Value};
 pub use recorder::Recorder;
 pub use report::{HISTORY_FILE, REPORT_FILE, save, write_reports};
+pub use session::{SERIALIZATION_FAILURE, SessionError, SessionErrors, SessionFate, Work};
 pub use stack::{Connections, Fault, NodeSample, Phase, Sample, Takeover};
 pub use verdict::{RunVerdict, Verdict, judge};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Moment;
+use crate::{Moment, Work};
 
 /// The content of one write, unique within its workload. A row's id would not do: a takeover
 /// that loses writes hands their ids out again.
@@ -54,6 +54,19 @@ pub enum Action {
     },
     /// A request whose effect is not followed up.
     Request,
+    /// Of a client that never retries. A workload has only these, or none.
+    Session(Work),
+}
+
+impl Action {
+    /// Whether it is known to write nothing.
+    pub fn only_reads(&self) -> bool {
+        match self {
+            Action::Read { .. } => true,
+            Action::Session(work) => work.writes.is_empty(),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Analysis, Check, History, Run, Table, check};
+use crate::{Analysis, Check, History, Run, SessionFate, Table, check};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Verdict {
@@ -21,6 +21,7 @@ pub struct RunVerdict {
     pub unsafe_mode: Option<String>,
     pub checks: Vec<Check>,
     pub analysis: Analysis,
+    pub sessions: Option<Vec<SessionFate>>,
 }
 
 pub fn judge(history: &History) -> Verdict {
@@ -85,6 +86,7 @@ fn judge_run(run: &Run) -> RunVerdict {
         unsafe_mode: run.unsafe_mode.clone(),
         checks: run.checks.clone(),
         analysis,
+        sessions: run.sessions.clone(),
     }
 }
 

@@ -128,6 +128,7 @@ async fn perform(
         PATIENCE_AFTER_FAILURE
     };
     let result = result.and(interrupt.or(session.finish_loads(patience)).await);
+    session.lookout.read_gates(&session.recorder).await;
     let run = Run {
         error: result.err().map(|error| format!("{error:#}")),
         ..session.recorder.finish()

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::campaign::{Finished, Planned};
 use super::file::Drill;
-use super::{catalog, table};
+use super::{catalog, fates, table};
 use crate::output;
 
 pub fn list(json: bool) -> Result<()> {
@@ -57,6 +57,10 @@ pub fn summary(
     let mut lines = vec![format!("{}: {word}", history.drill)];
     lines.extend(history.tables.iter().map(table::render));
     for run in &verdict.runs {
+        if let Some(sessions @ [_, ..]) = run.sessions.as_deref() {
+            let sentence: String = fates::sentence(sessions);
+            lines.push(format!("Sessions in {}: {sentence}", run.name));
+        }
         let mode = run
             .unsafe_mode
             .as_ref()

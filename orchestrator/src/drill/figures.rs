@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use devral_history::{Action, FindingKind, Run, Tally, Trace, check};
+use devral_history::{FindingKind, Run, SessionErrors, SessionFate, Tally, Trace, check};
+
+use super::fates::OUTCOMES;
 
 /// By name, as a table shows them.
 pub type Figures = BTreeMap<String, String>;
 
-const FINDINGS: [(&str, FindingKind); 5] = [
+const FINDINGS: [(&str, FindingKind); 7] = [
     ("lost", FindingKind::LostWrites),
     ("vanished", FindingKind::VanishedReads),
     ("duplicates", FindingKind::Duplicates),
+    ("phantoms", FindingKind::RefusedButWritten),
+    ("torn", FindingKind::TornWrites),
     ("lent_twice", FindingKind::LentTwice),
     ("two_primaries", FindingKind::TwoPrimaries),
 ];
@@ -25,12 +29,14 @@ pub fn names(workloads: &[String]) -> Vec<String> {
     };
     let empty = Run {
         workloads: workloads.iter().map(trace).collect(),
+        sessions: Some(Vec::new()),
         ..Run::default()
     };
     let findings = FINDINGS.map(|(name, _)| name.to_owned());
     of(&empty)
         .into_keys()
         .chain(findings)
+        .chain(session_errors(SessionErrors::default()).map(|(name, _)| name))
         .chain([NEW_TERMS.to_owned()])
         .collect()
 }
@@ -46,6 +52,8 @@ pub fn of(run: &Run) -> Figures {
             figures.insert(name.to_owned(), analysis.count(kind).to_string());
         }
     }
+    figures.extend(analysis.session_errors.into_iter().flat_map(session_errors));
+    figures.extend(run.sessions.as_deref().into_iter().flat_map(sessions));
     let milliseconds = |time: Duration| format!("{:.0}", time.as_secs_f64() * 1e3);
     for (trace, summary) in run.workloads.iter().zip(&analysis.workloads).rev() {
         let times = [
@@ -84,6 +92,24 @@ fn counts(tally: Tally) -> [(&'static str, String); 4] {
     .map(|(name, count)| (name, count.to_string()))
 }
 
+fn session_errors(errors: SessionErrors) -> [(String, String); 4] {
+    [
+        ("errors_outside", errors.outside),
+        ("other_errors_inside", errors.other_inside),
+        ("errors_40001", errors.serialization_failures),
+        ("connections_lost", errors.connections_lost),
+    ]
+    .map(|(name, count)| (name.to_owned(), count.to_string()))
+}
+
+fn sessions(fates: &[SessionFate]) -> [(String, String); 4] {
+    OUTCOMES.map(|outcome| {
+        let alike = fates.iter().filter(|fate| fate.outcome == outcome);
+        let count: u64 = alike.map(|fate| fate.count).sum();
+        (format!("sessions_{outcome}"), count.to_string())
+    })
+}
+
 /// After each fault, the longest gap between acknowledged writes that ends before the next fault.
 /// Of an even number of them, the higher of the middle two.
 fn median_outage(run: &Run, trace: &Trace) -> Duration {
@@ -91,7 +117,7 @@ fn median_outage(run: &Run, trace: &Trace) -> Duration {
     faults.sort();
     faults.dedup();
     let mut writes: Vec<_> = (trace.operations.iter())
-        .filter(|op| op.acknowledged() && !matches!(op.action, Action::Read { .. }))
+        .filter(|op| op.acknowledged() && !op.action.only_reads())
         .map(|op| op.end)
         .collect();
     writes.sort();
@@ -107,7 +133,7 @@ fn median_outage(run: &Run, trace: &Trace) -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use devral_history::{Fault, Moment, NodeSample, Operation, Outcome, Sample};
+    use devral_history::{Action, Fault, Moment, NodeSample, Operation, Outcome, Sample};
 
     use super::*;
 
@@ -128,6 +154,25 @@ mod tests {
         };
         assert_eq!(of(&run)["new_terms"], "3");
         assert!(!of(&Run::default()).contains_key("new_terms"));
+    }
+
+    #[test]
+    fn figures_of_sessions_are_no_zero_where_nothing_counted_them() {
+        let fate = |reason: &str, count| SessionFate {
+            outcome: "moved".into(),
+            reason: reason.into(),
+            count,
+        };
+        let figures = of(&Run {
+            sessions: Some(vec![fate("idle", 3), fate("only_begun", 1)]),
+            ..Run::default()
+        });
+        assert_eq!(figures["sessions_moved"], "4");
+        assert_eq!(figures["sessions_cut"], "0");
+        for name in ["sessions_cut", "errors_outside", "torn"] {
+            assert!(names(&[]).contains(&name.to_owned()));
+            assert!(!of(&Run::default()).contains_key(name));
+        }
     }
 
     #[test]

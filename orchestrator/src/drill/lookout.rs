@@ -1,5 +1,6 @@
 //! Sees a project from outside: its pages, its store's roles, and whether all of it is ready.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use hyper::{Request, StatusCode};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 
+use super::fates::Fates;
 use super::faults::targets::name_of;
 use super::metrics::series;
 use super::relay::Relay;
@@ -34,6 +36,7 @@ pub struct Lookout {
     client: Client<HttpConnector, Full<Bytes>>,
     /// `None` for a project without devral's store.
     pub policy: Option<Policy>,
+    fates: RefCell<Fates>,
 }
 
 impl Lookout {
@@ -43,6 +46,7 @@ impl Lookout {
             relay: Relay::start(project).await?,
             client: Client::builder(TokioExecutor::new()).build_http(),
             policy: policy(project).await?,
+            fates: RefCell::default(),
         })
     }
 
@@ -124,12 +128,12 @@ impl Lookout {
         }
     }
 
-    /// Records roles, connections and takeovers for as long as it is polled.
+    /// Records roles, connections, sessions and takeovers for as long as it is polled.
     pub async fn sample(&self, recorder: &Recorder) -> Infallible {
         let mut term = None;
         loop {
             let at = recorder.now();
-            let (cluster, connections) = tokio::join!(self.cluster(), self.connections());
+            let (cluster, connections) = tokio::join!(self.cluster(), self.read_gates(recorder));
             let nodes = (cluster.iter().flat_map(|cluster| &cluster.nodes))
                 .map(|node| NodeSample {
                     name: node.name.to_string(),
@@ -173,14 +177,23 @@ impl Lookout {
         }
     }
 
-    async fn connections(&self) -> Option<Connections> {
+    /// Brings the run's count of sessions up to date. Returns the first gate's connections.
+    pub async fn read_gates(&self, recorder: &Recorder) -> Option<Connections> {
         let all = self.relay.containers().await.ok()?;
-        let gate = (all.iter()).find(|c| c.is(Part::Gate) && c.is_running())?;
-        let page = self
-            .page(&gate.service, ADMIN_PORT, "/metrics")
-            .await
-            .ok()?;
-        let figure = |name| series(&page, name, &[]).first().map(|value| *value as u64);
+        let gates: Vec<String> = (all.iter())
+            .filter(|c| c.is(Part::Gate) && c.is_running())
+            .map(|gate| name_of(gate, &all))
+            .collect();
+        let pages = (gates.iter()).map(|gate| self.page(gate, ADMIN_PORT, "/metrics"));
+        let pages: Vec<Result<String>> = join_all(pages).await;
+        let mut fates = self.fates.borrow_mut();
+        for (gate, page) in gates.iter().zip(&pages) {
+            page.iter().for_each(|page| fates.read(gate, page));
+        }
+        recorder.with(|run| run.sessions = fates.counts());
+
+        let page: &String = pages.first()?.as_ref().ok()?;
+        let figure = |name| series(page, name, &[]).first().map(|value| *value as u64);
         Some(Connections {
             open: figure("devral_gate_connections")?,
             peak: figure("devral_gate_connections_peak")?,

@@ -2,20 +2,45 @@
 
 use super::file::{Combine, Unit};
 
-/// The values of every series of this name that has all these labels.
-pub fn series(page: &str, name: &str, labels: &[(&String, String)]) -> Vec<f64> {
-    let value = |line: &str| {
-        let rest = line.strip_prefix(name)?;
-        let (present, rest) = match rest.strip_prefix('{') {
+pub struct Series<'a> {
+    /// What stands between the braces.
+    labels: &'a str,
+    pub value: f64,
+}
+
+impl<'a> Series<'a> {
+    /// For labels whose values have no comma and no escape.
+    pub fn label(&self, key: &str) -> Option<&'a str> {
+        let value = |pair: &'a str| {
+            pair.strip_prefix(key)?
+                .strip_prefix("=\"")?
+                .strip_suffix('"')
+        };
+        self.labels.split(',').find_map(value)
+    }
+}
+
+/// Every series of this name.
+pub fn labelled<'a>(page: &'a str, name: &str) -> impl Iterator<Item = Series<'a>> {
+    page.lines().filter_map(move |line| {
+        let rest: &str = line.strip_prefix(name)?;
+        let (labels, rest) = match rest.strip_prefix('{') {
             Some(rest) => rest.rsplit_once('}')?,
             None => ("", rest.strip_prefix(' ')?),
         };
-        let present = format!(",{present}");
-        let has = |(key, value): &(&String, String)| present.contains(&format!(",{key}={value:?}"));
-        let value = rest.split_whitespace().next()?.parse().ok();
-        value.filter(|_| labels.iter().all(has))
+        let value: f64 = rest.split_whitespace().next()?.parse().ok()?;
+        Some(Series { labels, value })
+    })
+}
+
+/// The values of every series of this name that has all these labels.
+pub fn series(page: &str, name: &str, labels: &[(&String, String)]) -> Vec<f64> {
+    let has_all = |series: &Series| {
+        let present: String = format!(",{}", series.labels);
+        (labels.iter()).all(|(key, value)| present.contains(&format!(",{key}={value:?}")))
     };
-    page.lines().filter_map(value).collect()
+    let found = labelled(page, name).filter(has_all);
+    found.map(|series| series.value).collect()
 }
 
 /// One text from the figures of several containers.

@@ -7,6 +7,7 @@ mod attempt;
 pub mod campaign;
 pub mod catalog;
 pub mod display;
+mod fates;
 pub(crate) mod faults;
 mod figures;
 pub mod file;

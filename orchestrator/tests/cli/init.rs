@@ -239,6 +239,15 @@ fn the_binary_carries_every_manifest_and_all_that_a_service_is_built_from() {
         }
     }
     assert_eq!(members(&sources).len(), workspace.len());
+
+    // The server module is in C, and so no member.
+    let module = Path::new("services/module");
+    assert_carried(&module.join("Makefile"));
+    let files = tree(&repository().join(module).join("src"));
+    assert!(!files.is_empty());
+    for file in files {
+        assert_carried(&module.join("src").join(file));
+    }
 }
 
 /// `App::fit` takes the replica from the overlay, so this fails when the template falls behind either file.

@@ -182,6 +182,10 @@ fn every_panel_has_data_after_a_scale_and_a_takeover() {
         true,
     );
     wait_for("increase(devral_gate_outage_seconds_sum[15m]) > 0", true);
+    wait_for(
+        r#"sum(devral_gate_takeover_sessions_total{outcome="moved"}) > 0"#,
+        true,
+    );
     wait_for(r#"ALERTS{alertname="NoSpareVoter"}"#, true);
 
     for name in DASHBOARDS {

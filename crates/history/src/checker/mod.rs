@@ -1,6 +1,7 @@
 //! What a run's observations prove. Time and memory grow linearly with the operations.
 
 mod books;
+mod exactly_once;
 mod primaries;
 mod summary;
 mod writes;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{FindingKind, Outcome, Run, Tally};
+use crate::{FindingKind, Outcome, Run, SessionErrors, Tally};
 
 pub use primaries::PrimarySpan;
 pub use summary::{Summary, summarise};
@@ -30,6 +31,8 @@ pub struct Analysis {
     /// What the run gave the checker the means to look for.
     pub examined: Vec<FindingKind>,
     pub tally: Tally,
+    /// `None` without a workload whose clients never retry.
+    pub session_errors: Option<SessionErrors>,
     #[serde(rename = "longest_outage_seconds", serialize_with = "seconds")]
     pub longest_outage: Duration,
     /// Who was the primary when, in order.
@@ -52,8 +55,13 @@ pub fn check(run: &Run) -> Analysis {
         if Tally::of(&trace.operations).acknowledged == 0 {
             ledger.found(FindingKind::NothingAcknowledged, || trace.name.clone());
         }
-        writes::check(trace, &mut ledger);
-        books::check(trace, &mut ledger);
+        match (SessionErrors::of(&trace.operations), &trace.read_back) {
+            (Some(_), Some(rows)) => exactly_once::check(&trace.operations, rows, &mut ledger),
+            _ => {
+                writes::check(trace, &mut ledger);
+                books::check(trace, &mut ledger);
+            }
+        }
     }
     let spans = primaries::of(&run.probes);
     if run
@@ -71,10 +79,12 @@ pub fn check(run: &Run) -> Analysis {
     ledger.findings.sort_by_key(|finding| finding.kind);
     ledger.examined.sort();
     ledger.examined.dedup();
+    let operations = || run.workloads.iter().flat_map(|trace| &trace.operations);
     Analysis {
         findings: ledger.findings,
         examined: ledger.examined,
-        tally: Tally::of(run.workloads.iter().flat_map(|trace| &trace.operations)),
+        tally: Tally::of(operations()),
+        session_errors: SessionErrors::of(operations()),
         longest_outage: workloads
             .iter()
             .map(|summary| summary.longest_outage)

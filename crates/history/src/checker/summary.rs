@@ -87,8 +87,9 @@ pub fn summarise(trace: &Trace) -> Summary {
 }
 
 fn needs_commit(operation: &Operation) -> bool {
-    matches!(
-        operation.action,
-        Action::Write { .. } | Action::Return { .. }
-    )
+    match &operation.action {
+        Action::Write { .. } | Action::Return { .. } => true,
+        Action::Session(work) => !work.writes.is_empty(),
+        Action::Declined { .. } | Action::Read { .. } | Action::Request => false,
+    }
 }

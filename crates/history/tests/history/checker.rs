@@ -6,7 +6,7 @@ use devral_history::{Action, Cell, Check, History, Moment, Probe, Run, Table, ch
 
 use crate::{acknowledged, history, lend, operation, row, run, value};
 
-fn found(run: &Run) -> Vec<(FindingKind, usize)> {
+pub fn found(run: &Run) -> Vec<(FindingKind, usize)> {
     let findings: Vec<_> = check(run)
         .findings
         .iter()

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod checker;
+mod exactly_once;
 mod reports;
 
 use devral_history::{

@@ -1,8 +1,8 @@
 use std::fs;
 
 use devral_history::{
-    Cell, Check, Connections, Fault, History, Moment, NodeSample, Outcome, Phase, ReadError,
-    Sample, Table, Takeover, judge, save,
+    Action, Cell, Check, Connections, Fault, History, Moment, NodeSample, Outcome, Phase,
+    ReadError, Sample, SessionFate, Table, Takeover, Work, judge, save,
 };
 
 use crate::{acknowledged, history, lend, operation, row, run};
@@ -44,6 +44,11 @@ fn named(text: &str) -> History {
             seconds: 0.1,
         }],
     });
+    run.sessions = Some(vec![SessionFate {
+        outcome: name(),
+        reason: name(),
+        count: 1,
+    }]);
     run.checks.push(Check {
         name: name(),
         expected: name(),
@@ -123,6 +128,25 @@ fn a_saved_history_gives_the_same_verdict() {
         History::from_json(&text[..text.len() / 2]),
         Err(ReadError::Malformed(_))
     ));
+}
+
+#[test]
+fn the_reports_show_what_became_of_sessions() {
+    let read = acknowledged(0, 1, Action::Session(Work::default()));
+    let mut run = run(vec![read], vec![]);
+    run.sessions = Some(vec![SessionFate {
+        outcome: "run_again".into(),
+        reason: "not_committed".into(),
+        count: 7,
+    }]);
+    let history = history(run);
+    let page = saved(&history, "report.html");
+    assert!(page.contains("<td>run again</td><td>not committed</td><td>7</td>"));
+    assert!(page.contains("<td>0</td><td>0</td><td>0</td><td>0</td>"));
+    let json: serde_json::Value = serde_json::from_str(&saved(&history, "report.json")).unwrap();
+    assert_eq!(json["runs"][0]["sessions"][0]["count"], 7);
+    let text = saved(&history, "history.json");
+    assert_eq!(History::from_json(&text).unwrap(), history);
 }
 
 #[test]

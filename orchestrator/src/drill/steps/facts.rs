@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bollard::models::ContainerConfig;
-use devral_history::{Action, Moment, Operation, Outcome};
+use devral_history::{Moment, Operation, Outcome};
 
 use crate::drill::file::{Fact, Targets};
 use crate::drill::session::Session;
@@ -107,9 +107,8 @@ impl Session<'_> {
 
     /// Only those sent after `moment`, so that each shows service after it.
     fn writes_since(&self, moment: Moment) -> usize {
-        let counts = |op: &&Operation| {
-            op.start >= moment && op.acknowledged() && !matches!(op.action, Action::Read { .. })
-        };
+        let counts =
+            |op: &&Operation| op.start >= moment && op.acknowledged() && !op.action.only_reads();
         self.recorder.with(|run| {
             let operations = run.workloads.iter().flat_map(|trace| &trace.operations);
             operations.filter(counts).count()

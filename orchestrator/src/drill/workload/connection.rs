@@ -1,5 +1,5 @@
-//! One PostgreSQL connection. Dropping it closes the socket and never cancels: a commit that is
-//! cancelled while it waits for a standby is reported as a success.
+//! One PostgreSQL connection. Dropping it closes the socket and never cancels: a stock
+//! PostgreSQL reports a commit that is cancelled while it waits for a standby as a success.
 
 use std::time::Duration;
 
@@ -31,6 +31,10 @@ impl Connection {
     }
 }
 
+pub fn is_refusal(sqlstate: &str) -> bool {
+    REFUSALS.iter().any(|class| sqlstate.starts_with(class))
+}
+
 pub async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, tokio_postgres::Error>>,
@@ -39,13 +43,7 @@ pub async fn within<T>(
         .await
         .map_err(|_| Setback::unknown("timed out"))?;
     result.map_err(|error| match error.as_db_error() {
-        Some(said)
-            if REFUSALS
-                .iter()
-                .any(|class| said.code().code().starts_with(class)) =>
-        {
-            Setback::failed(said.message())
-        }
+        Some(said) if is_refusal(said.code().code()) => Setback::failed(said.message()),
         Some(said) => Setback::unknown(said.message()),
         None => Setback::unknown(cause(&error)),
     })

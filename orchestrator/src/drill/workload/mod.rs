@@ -7,6 +7,7 @@ mod http;
 mod loans;
 mod pace;
 mod probes;
+mod sessions;
 mod spec;
 mod sql;
 #[cfg(test)]
@@ -131,7 +132,7 @@ impl Spec {
         match self.kind {
             Kind::Loans => Ok(()),
             Kind::Http => http::validate(self),
-            Kind::Sql => sql::validate(self),
+            Kind::Sql | Kind::Sessions => sql::validate(self),
         }
         .with_context(|| format!("workload {}", self.name()))
     }
@@ -141,6 +142,7 @@ enum Driver {
     Loans(loans::Loans),
     Http(http::Requests),
     Sql(Box<sql::Statements>),
+    Sessions(Box<sessions::Sessions>),
 }
 
 impl Driver {
@@ -156,6 +158,9 @@ impl Driver {
             Kind::Loans => Driver::Loans(loans::Loans::new(spec, client()?)),
             Kind::Http => Driver::Http(http::Requests::new(spec, client()?)),
             Kind::Sql => Driver::Sql(Box::new(sql::Statements::set_up(spec, targets).await?)),
+            Kind::Sessions => {
+                Driver::Sessions(Box::new(sessions::Sessions::set_up(spec, targets).await?))
+            }
         })
     }
 
@@ -164,6 +169,7 @@ impl Driver {
             Driver::Loans(loans) => loans.perform(number).await,
             Driver::Http(requests) => requests.perform(number).await,
             Driver::Sql(statements) => statements.perform(number).await,
+            Driver::Sessions(sessions) => sessions.perform(number).await,
         }
     }
 
@@ -172,6 +178,7 @@ impl Driver {
             Driver::Loans(loans) => loans.read_back(patience).await.map(Some),
             Driver::Http(requests) => requests.read_back(patience).await,
             Driver::Sql(statements) => statements.read_back(patience).await.map(Some),
+            Driver::Sessions(sessions) => sessions.read_back(patience).await.map(Some),
         }
     }
 }

@@ -13,6 +13,7 @@ const RATES: std::ops::RangeInclusive<f64> = 0.1..=10_000.0;
 /// Also the default at a fixed rate, where it is reached only in an outage.
 const MOST_IN_FLIGHT: usize = 2_000;
 const DEFAULT_SQL_CONNECTIONS: usize = 4;
+const DEFAULT_SESSIONS: usize = 12;
 /// A history is held in memory, at a few hundred bytes an operation.
 const MOST_OPERATIONS: u64 = 10_000_000;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +27,7 @@ pub enum Kind {
     Loans,
     Http,
     Sql,
+    Sessions,
 }
 
 /// Flat rather than an enum, so that a mistake keeps its line in the file.
@@ -78,6 +80,7 @@ impl Kind {
             Kind::Loans => "loans",
             Kind::Http => "http",
             Kind::Sql => "sql",
+            Kind::Sessions => "sessions",
         }
     }
 }
@@ -131,7 +134,7 @@ impl Spec {
     }
 
     fn refuse_foreign_keys(&self) -> Result<()> {
-        use Kind::{Http, Loans, Sql};
+        use Kind::{Http, Loans, Sessions, Sql};
         let keys: [(&str, bool, &[Kind]); 10] = [
             ("returns", self.returns.is_some(), &[Loans]),
             ("reads", self.reads.is_some(), &[Loans]),
@@ -144,7 +147,7 @@ impl Spec {
             ("request", !self.request.is_empty(), &[Http]),
             ("occurrences", self.occurrences.is_some(), &[Http]),
             ("read_back", self.read_back.is_some(), &[Http, Sql]),
-            ("url", self.url.is_some(), &[Sql]),
+            ("url", self.url.is_some(), &[Sql, Sessions]),
             ("setup", self.setup.is_some(), &[Sql]),
             ("write", self.write.is_some(), &[Sql]),
         ];
@@ -171,10 +174,10 @@ impl Spec {
     }
 
     pub(super) fn pace(&self) -> Pace {
-        let usual = if self.kind == Kind::Sql {
-            DEFAULT_SQL_CONNECTIONS
-        } else {
-            MOST_IN_FLIGHT
+        let usual = match self.kind {
+            Kind::Sql => DEFAULT_SQL_CONNECTIONS,
+            Kind::Sessions => DEFAULT_SESSIONS,
+            Kind::Loans | Kind::Http => MOST_IN_FLIGHT,
         };
         Pace {
             rate: self

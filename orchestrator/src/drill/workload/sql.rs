@@ -51,18 +51,46 @@ fn parse(url: &str) -> Result<Config> {
     Ok(config)
 }
 
+/// The workload's `url`, or else the stack's gate.
+pub fn config(spec: &Spec, targets: &Targets) -> Result<Config> {
+    let mut config: Config = match (&spec.url, &targets.database) {
+        (Some(url), _) => parse(url)?,
+        (None, database) => database
+            .as_ref()
+            .context("the stack has no gate, so this workload needs a `url`")?
+            .config(),
+    };
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(CONNECT_TIMEOUT);
+    }
+    Ok(config)
+}
+
+/// The first column of a query on a new connection. It may keep failing for `patience`.
+pub async fn select(
+    config: &Config,
+    query: &str,
+    timeout: Duration,
+    patience: Duration,
+) -> Result<Vec<String>, Setback> {
+    let attempt = || async {
+        let connection: Connection = Connection::open(config, timeout).await?;
+        within(timeout.max(patience), connection.client.simple_query(query)).await
+    };
+    Ok(first_column(&retry(patience, attempt).await?))
+}
+
+pub fn first_column(messages: &[SimpleQueryMessage]) -> Vec<String> {
+    let texts = messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.try_get(0).ok()?,
+        _ => None,
+    });
+    texts.map(str::to_owned).collect()
+}
+
 impl Statements {
     pub async fn set_up(spec: &Spec, targets: &Targets) -> Result<Statements> {
-        let mut config = match (&spec.url, &targets.database) {
-            (Some(url), _) => parse(url)?,
-            (None, database) => database
-                .as_ref()
-                .context("the stack has no gate, so the sql workload needs a `url`")?
-                .config(),
-        };
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_TIMEOUT);
-        }
+        let config: Config = config(spec, targets)?;
         let connection = Connection::open(&config, spec.timeout())
             .await
             .context("the sql workload cannot connect")?;
@@ -120,20 +148,11 @@ impl Statements {
 
     pub async fn read_back(&self, patience: Duration) -> Result<Vec<Row>> {
         self.idle().clear();
-        let select = || async {
-            let connection = Connection::open(&self.config, self.timeout).await?;
-            within(
-                self.timeout.max(patience),
-                connection.client.simple_query(&self.read_back),
-            )
-            .await
-        };
-        let messages = retry(patience, select).await?;
-        let texts = messages.iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?,
-            _ => None,
-        });
-        let own = texts.filter_map(|text| self.values.within(text).next());
+        let texts: Vec<String> =
+            select(&self.config, &self.read_back, self.timeout, patience).await?;
+        let own = texts
+            .iter()
+            .filter_map(|text| self.values.within(text).next());
         Ok(own.map(|value| Value(value.to_owned()).into()).collect())
     }
 

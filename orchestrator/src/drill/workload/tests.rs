@@ -183,6 +183,10 @@ fn a_wrong_workload_is_refused_with_its_cause() {
             "kind = 'http'\nread_back = '/'\nrequest = [{path = '/{value}'}]",
             "nothing to look for",
         ),
+        (
+            "kind = 'sessions'\nsetup = ''",
+            "does not apply to a sessions",
+        ),
         ("kind = 'sql'\nwrite = 'SELECT $1'", "go together"),
         (
             "kind = 'sql'\nurl = 'mysql://localhost'",
