@@ -17,6 +17,8 @@
 mod backend;
 mod client;
 mod config;
+#[doc(hidden)]
+pub mod fuzz;
 mod gate;
 mod keepalive;
 mod lock;

@@ -54,6 +54,8 @@ const SERIALIZATION_FAILURE: &str = "40001";
 const QUERY_CANCELED: &str = "57014";
 
 impl Fatal {
+    pub const UNKNOWN_OUTCOME: Self = Self::Unanswered("whether it committed is unknown");
+
     fn code(&self) -> &'static str {
         match self {
             Self::Full { .. } | Self::Crowded => TOO_MANY_CONNECTIONS,
@@ -89,12 +91,17 @@ impl Fatal {
 
     /// The whole message, as it goes on the wire.
     pub fn encode(&self) -> Vec<u8> {
-        encode(
-            "FATAL",
-            self.code(),
-            &self.to_string(),
-            self.hint().as_deref(),
-        )
+        self.encode_as("FATAL")
+    }
+
+    /// The same as an ordinary error, and the ReadyForQuery that ends a request with it.
+    pub fn encode_as_answer(&self) -> Vec<u8> {
+        [self.encode_as("ERROR"), frame(b'Z', &[b"I"])].concat()
+    }
+
+    fn encode_as(&self, severity: &str) -> Vec<u8> {
+        let hint: Option<String> = self.hint();
+        encode(severity, self.code(), &self.to_string(), hint.as_deref())
     }
 }
 

@@ -117,8 +117,11 @@ impl State {
         match tag {
             // The module has not said in what mode, but its ReadyForQuery will.
             b"BEGIN\0" | b"START TRANSACTION\0" => self.status = Status::Open,
-            b"COMMIT\0" | b"ROLLBACK\0" | b"PREPARE TRANSACTION\0" => {
-                self.progress.has_turned = true
+            b"COMMIT\0" | b"PREPARE TRANSACTION\0" => self.progress.has_turned = true,
+            // The same request may begin another, which is not lost. A stand-in has no savepoint.
+            b"ROLLBACK\0" => {
+                (self.progress.has_turned, self.is_lost) = (true, false);
+                self.owed.take_if(|owed| *owed == Owed::LostTransaction);
             }
             _ => {}
         }

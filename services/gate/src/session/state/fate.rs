@@ -134,10 +134,7 @@ impl Cut {
                 "answer_lost",
                 Unanswered("it committed, or one sent after it did"),
             ),
-            Self::UnknownOutcome => (
-                "unknown_outcome",
-                Unanswered("whether it committed is unknown"),
-            ),
+            Self::UnknownOutcome => ("unknown_outcome", Fatal::UNKNOWN_OUTCOME),
         }
     }
 }

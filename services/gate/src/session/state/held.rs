@@ -20,7 +20,7 @@ pub struct Held {
     whole: usize,
     /// The client may be waiting for all before this, and PostgreSQL would have sent it by now.
     pub due: usize,
-    /// From here on there is only word of a commit that is under way, or of the backend's end.
+    /// From here on there is only word of a commit or a statement under way, or of the backend's end.
     pub free: usize,
     /// It holds some result, which a notice must not overtake.
     has_results: bool,
@@ -45,7 +45,12 @@ impl Held {
             let end: usize = self.whole + message.0.len();
             match (message.tag(), Report::read(message)) {
                 (_, Some(Report::Committing { .. })) => self.has_results = true,
-                (b'E' | b'N', _) if is_farewell(message) => {}
+                (b'E' | b'N', _) if is_farewell(message) => self.keep_back(end),
+                // It takes effect with its statement's tag, or that could yet be said to have failed.
+                (_, Some(Report::Prepared { .. } | Report::Deallocated(_))) => {
+                    self.has_results = true;
+                    self.keep_back(end);
+                }
                 (b'N', _) if passes_notices && !self.has_results && self.free == self.whole => {
                     to_client.extend(self.bytes.drain(self.whole..end));
                     continue;
@@ -60,6 +65,11 @@ impl Held {
             }
             self.whole = end;
         }
+    }
+
+    /// A message that ends at `end` waits for the next. A function can send any number of them.
+    fn keep_back(&mut self, end: usize) {
+        self.free = self.free.max(end.saturating_sub(ANSWER_LIMIT));
     }
 
     /// How much must go because of its size.

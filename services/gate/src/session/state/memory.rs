@@ -95,8 +95,9 @@ impl Memory {
         }
     }
 
+    /// These drop the unnamed statement before they can fail.
     pub fn failed(&mut self, message: &Entry) {
-        if message.tag == b'P' && message.bytes.get(HEADER) == Some(&0) {
+        if message.tag == b'Q' || (message.tag == b'P' && message.bytes.get(HEADER) == Some(&0)) {
             self.unnamed = None;
         }
     }

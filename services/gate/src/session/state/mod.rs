@@ -21,7 +21,10 @@ mod takeover;
 #[cfg(test)]
 mod tests;
 
-use crate::wire::error::{Fatal, Owed};
+use crate::wire::{
+    error::{Fatal, Owed},
+    module::Pin,
+};
 pub use fate::{Cut, Fate};
 use held::Held;
 use journal::Journal;
@@ -116,9 +119,12 @@ impl State {
         self.status == Status::Open && self.memory.mode.only_begun && !self.is_lost
     }
 
-    /// Whether a takeover now would cost it no more than a pause.
+    /// Whether it has nothing under way that a short wait would see finished. A held cursor is such
+    /// a thing: Django reads through one for each choice in a form.
     fn is_between_transactions(&self) -> bool {
-        !self.is_working() && (self.status == Status::Idle || self.has_only_begun())
+        !self.is_working()
+            && (self.status == Status::Idle || self.has_only_begun())
+            && self.memory.pin() != Some(Pin::HeldCursor)
     }
 
     /// Whether a switchover need not wait for it. One that the gate only relays is cut in any case.
@@ -180,9 +186,20 @@ impl State {
 
     /// Tells the client why it is cut, unless that would break into a message.
     pub fn end_with(&mut self, fatal: &Fatal) {
-        if self.answer_left == 0 && !std::mem::replace(&mut self.has_ended, true) {
-            self.to_client.extend(fatal.encode());
+        if self.answer_left > 0 || std::mem::replace(&mut self.has_ended, true) {
+            return;
         }
+        let is_unsettled: bool = self.is_reported() && self.question().is_some();
+        let doubt: Option<&Fatal> = match fatal {
+            Fatal::Unanswered(_) => Some(fatal),
+            Fatal::Deposed(_) if is_unsettled => Some(&Fatal::UNKNOWN_OUTCOME),
+            _ => None,
+        };
+        // Some pools take any FATAL for a request that never ran, and send it again unasked.
+        if let Some(doubt) = doubt {
+            self.to_client.extend(doubt.encode_as_answer());
+        }
+        self.to_client.extend(fatal.encode());
     }
 
     /// Gives back the room that a large request or answer took.

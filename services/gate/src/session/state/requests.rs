@@ -26,7 +26,7 @@ impl State {
     /// Passes on what may go to a primary that has flushed up to `floor`. While that `drains`, no new
     /// transaction may. Returns whether an answer was asked for.
     pub fn forward(&mut self, floor: Lsn, drains: bool) -> bool {
-        if self.inbox.is_empty() || self.to_server.len() >= REQUEST_LIMIT {
+        if self.inbox.is_empty() {
             return false;
         }
         let mut inbox: Vec<u8> = std::mem::take(&mut self.inbox);

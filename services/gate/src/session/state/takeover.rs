@@ -158,6 +158,13 @@ impl State {
 
     /// Has the first request end in 40001, as PostgreSQL might have failed it at this point.
     fn break_request(&mut self) -> Result<(), Cut> {
+        if let Some(first) = self.journal.front() {
+            // It is a later request that cannot be sent again, and this one may have committed.
+            if first.tag == b'S' && !self.progress.has_results && self.status == Status::Idle {
+                return Err(self.succeed_before(Cut::HalfAnswered));
+            }
+            self.memory.failed(first);
+        }
         let has_no_place: bool = self.journal.is_empty() && self.status == Status::Idle;
         if self.progress.has_turned || has_no_place || !self.journal.fail_first() {
             return Err(Cut::HalfAnswered);
@@ -177,7 +184,7 @@ impl State {
     /// The backend has closed, and its primary serves on.
     pub fn end_as_the_backend_did(&mut self) {
         if !self.pass_on_its_error() && self.is_working() {
-            self.end_with(&Fatal::Unanswered("whether it committed is unknown"));
+            self.end_with(&Fatal::UNKNOWN_OUTCOME);
         }
     }
 
