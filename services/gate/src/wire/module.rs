@@ -16,7 +16,7 @@ const BYTEA: u32 = 17;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Nonce(pub u64);
 
-/// The database and the role, by their object identifiers. A restore gives a database a new one.
+/// The database and the role, by their object identifiers. One that is dropped and made again has a new one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Identity(pub u64);
 

@@ -33,7 +33,7 @@ fn alike(before: &'static str, request: &[Vec<u8>], answer: &'static str) -> Cas
     case(before, request, answer, answer)
 }
 
-const IN_PART: &str = "FATAL 08007, closed";
+const UNANSWERED: &str = "ERROR 08007, I | FATAL 08007, closed";
 
 #[rustfmt::skip]
 fn cases() -> Vec<Case> {
@@ -60,11 +60,11 @@ fn cases() -> Vec<Case> {
         case("BEGIN\nINSERT INTO t VALUES ('P')", &[extended("COMMIT"), sync()], "1, 2, COMMIT, I", "1, 2, ERROR 40001, I"),
         case("BEGIN\nSELECT 1", &[query("INSERT INTO t VALUES ('Q'); COMMIT"), query("ROLLBACK")],
             "INSERT 0 1, COMMIT, I | ROLLBACK, I", "ERROR 40001, E | ROLLBACK, I"),
-        case("", &[query("BEGIN; INSERT INTO t VALUES ('r'); COMMIT; SELECT 1")], IN_PART, "BEGIN, INSERT 0 1, COMMIT, [1], SELECT 1, I"),
-        case("", &[query("DO $$BEGIN INSERT INTO t VALUES ('s'); COMMIT; END$$")], IN_PART, "DO, I"),
-        case("BEGIN\nINSERT INTO t VALUES ('x')", &[query("PREPARE TRANSACTION 'x'")], IN_PART, "ERROR 40001, I"),
+        case("", &[query("BEGIN; INSERT INTO t VALUES ('r'); COMMIT; SELECT 1")], UNANSWERED, "BEGIN, INSERT 0 1, COMMIT, [1], SELECT 1, I"),
+        case("", &[query("DO $$BEGIN INSERT INTO t VALUES ('s'); COMMIT; END$$")], UNANSWERED, "DO, I"),
+        case("BEGIN\nINSERT INTO t VALUES ('x')", &[query("PREPARE TRANSACTION 'x'")], UNANSWERED, "ERROR 40001, I"),
         case("", &[query("SET app.x = 1; INSERT INTO t VALUES ('u')"), query("SHOW app.x")],
-            "SET, INSERT 0 1, I | FATAL 57P01, closed", "SET, INSERT 0 1, I | [1], SHOW, I"),
+            "SET, INSERT 0 1, I | ERROR 08007, I | FATAL 57P01, closed", "SET, INSERT 0 1, I | [1], SHOW, I"),
         // The client has had a part of these answers.
         case("", &[extended("INSERT INTO t VALUES ('V')"), frame(b'H', &[]), sync(), query("SELECT 1")],
             "1, 2, INSERT 0 1, I | [1], SELECT 1, I", "1, 2, INSERT 0 1, ERROR 40001, I | [1], SELECT 1, I"),
@@ -144,7 +144,7 @@ async fn a_commit_that_survives_is_answered_and_one_that_does_not_is_run_again_o
     scene.replicated().await?;
     scene.stack.docker(&["kill"], scene.primary)?;
     expect(&mut wires[0], "COMMIT, I").await?;
-    expect(&mut wires[1], "FATAL 08007, closed").await?;
+    expect(&mut wires[1], UNANSWERED).await?;
     let last = wires[0].ask("SELECT string_agg(name, ' ' ORDER BY name) FROM t WHERE name > 'x'");
     assert_eq!(last.await?, "[y z], SELECT 1, I");
     assert_eq!(scene.sessions("cut", "answer_lost")?, 1.0);

@@ -164,7 +164,7 @@ async fn a_query_that_crashes_its_backend_costs_one_takeover_and_a_switchover_dr
     let answer = guilty
         .ask("COPY (SELECT) TO PROGRAM 'kill -KILL $PPID'")
         .await?;
-    assert_eq!(answer, "FATAL 08007, closed");
+    assert_eq!(answer, "ERROR 08007, I");
     for wire in &mut bystanders {
         assert_eq!(wire.answer().await?, "INSERT 0 1, I");
     }
@@ -175,6 +175,9 @@ async fn a_query_that_crashes_its_backend_costs_one_takeover_and_a_switchover_dr
     );
 
     let [mut open, mut late] = bystanders;
+    let mut reader = scene
+        .session("DECLARE c CURSOR WITH HOLD FOR SELECT 1")
+        .await?;
     open.ask("BEGIN; INSERT INTO t VALUES ('open')").await?;
     scene
         .stack
@@ -185,8 +188,11 @@ async fn a_query_that_crashes_its_backend_costs_one_takeover_and_a_switchover_dr
         open.ask("SELECT count(*) FROM t").await?,
         "[3], SELECT 1, T"
     );
-    assert!(late.is_silent());
     assert_eq!(open.ask("COMMIT").await?, "COMMIT, I");
+    assert_eq!(reader.ask("FETCH c").await?, "[1], FETCH 1, I");
+    assert!(late.is_silent());
+    assert_eq!(reader.ask("CLOSE c").await?, "CLOSE CURSOR, I");
+    assert_eq!(reader.ask("SELECT 1").await?, "[1], SELECT 1, I");
     assert_eq!(late.answer().await?, "INSERT 0 1, I");
     let all = late
         .ask("SELECT string_agg(name, ' ' ORDER BY name) FROM t")
@@ -199,5 +205,27 @@ async fn a_query_that_crashes_its_backend_costs_one_takeover_and_a_switchover_dr
         ),
         (before + 2, 2.0)
     );
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Docker"]
+async fn second_runs_can_be_turned_off_and_no_session_outlives_lost_data() -> Result<()> {
+    let mut scene = Scene::new(&[("DEVRAL_RUN_AGAIN", "false")]).await?;
+    let mut wire = scene.session("SET work_mem = '5MB'").await?;
+    scene.signal_senders("STOP")?;
+    wire.send(&query("INSERT INTO t VALUES ('once')")).await?;
+    scene.waiting(1, "SyncRep").await?;
+    scene.crash().await?;
+    assert_eq!(wire.answer().await?, "ERROR 40001, I");
+    let state = wire.ask("SELECT count(*) || current_setting('work_mem') FROM t");
+    assert_eq!(state.await?, "[05MB], SELECT 1, I");
+    drop(scene);
+
+    let mut scene = Scene::new(&[("DEVRAL_UNSAFE_MODE", "async")]).await?;
+    let mut wire = scene.session("").await?;
+    scene.crash().await?;
+    assert_eq!(wire.answer().await?, CUT);
+    assert_eq!(scene.sessions("cut", "lost_data")?, 1.0);
     Ok(())
 }

@@ -11,7 +11,8 @@ const WAITING: &str = "FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND us
 #[tokio::test]
 #[ignore = "needs Docker"]
 async fn takeovers_under_load_fail_no_request_and_lend_each_book_once() {
-    let store = Store::three_nodes(&[]).await;
+    // With its sessions cut, so that it is the app's own retries that are tested.
+    let store = Store::three_nodes(&[("DEVRAL_MOVE_SESSIONS", "false")]).await;
     let url = store.url().await;
     let replica = Replica::ready(&url, &[]).await;
     let mut load = Load::start(&replica.api, 16);
@@ -63,7 +64,7 @@ async fn retried_write_gets_no_success_while_no_standby_has_it() {
     };
     signal_receivers("STOP").await;
 
-    // Cancelling the wait makes each write visible, and tells its session that it succeeded.
+    // A stock PostgreSQL would show each write once its wait was cancelled, and report a success.
     let dropped = patient.api.begin_loan(1, Some("key"));
     let dropped_return = patient.api.begin(&give_back, None, String::new());
     let cancelled = patient.api.begin_loan(2, None);
@@ -80,16 +81,13 @@ async fn retried_write_gets_no_success_while_no_standby_has_it() {
         .await;
     let open_loans = "SELECT string_agg(book_id::text, ' ' ORDER BY book_id) \
                       FROM loans WHERE returned_at IS NULL";
-    until("they show", async || {
-        store.sql(&primary, open_loans).await == "1 2"
-    })
-    .await;
+    assert_eq!(store.sql(&primary, open_loans).await, "9");
 
     assert_eq!(hasty.api.lend(1, Some("key")).await.status, 504);
     assert_eq!(hasty.api.call(&give_back).await.status, 504);
     assert!(
         !cancelled.is_finished(),
-        "the warning was taken for a success"
+        "a cancel ended the wait"
     );
 
     docker(&["kill", &store.container(&primary, 1)]).await;
