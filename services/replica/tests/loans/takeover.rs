@@ -85,10 +85,7 @@ async fn retried_write_gets_no_success_while_no_standby_has_it() {
 
     assert_eq!(hasty.api.lend(1, Some("key")).await.status, 504);
     assert_eq!(hasty.api.call(&give_back).await.status, 504);
-    assert!(
-        !cancelled.is_finished(),
-        "a cancel ended the wait"
-    );
+    assert!(!cancelled.is_finished(), "a cancel ended the wait");
 
     docker(&["kill", &store.container(&primary, 1)]).await;
     signal_receivers("CONT").await;
