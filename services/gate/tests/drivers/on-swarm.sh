@@ -6,7 +6,7 @@ have dockerd || die "dockerd is missing: this needs a Linux machine with Docker 
 need_command ip iproute2
 need_command pgrep procps
 
-DEFAULT_PLAN=(switchover=1 crash=1 partition=1)
+DEFAULT_PLAN=(switchover=3 crash=10 partition=2)
 gates=()
 # The host that devral talks to. It is never one that is cut off.
 manager=1
