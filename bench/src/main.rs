@@ -116,7 +116,10 @@ async fn measure(options: &Options, report: &Report) {
             Section::Pgbench => pgbench::measure(options, report).await,
             Section::Takeover => failover::devral(options, report).await,
             Section::Patroni => failover::patroni(options, report).await,
-            Section::Apps => apps::measure(options, report).await,
+            Section::Apps => {
+                apps::measure(options, report).await;
+                Ok(())
+            }
         };
         if let Err(error) = outcome {
             report.failed(format!("{section:?}: {error:#}"));

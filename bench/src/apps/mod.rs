@@ -16,25 +16,24 @@ use crate::{Options, Side, eventually};
 use load::{Load, Tally};
 use visitor::{App, Visitor};
 
-pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
-    let ours = || endure(Make::Devral, options.runs, report);
-    match options.only {
-        Some(Side::Devral) => ours().await,
-        Some(Side::Patroni) => peers(options, report).await,
-        None => ours().await.and(peers(options, report).await),
-    }
-}
-
-async fn peers(options: &Options, report: &Report) -> anyhow::Result<()> {
-    let (haproxy, pgbouncer) = (
-        endure(Make::PatroniFastest, options.patroni_runs(), report),
-        endure(Make::PatroniPgBouncer, options.patroni_runs(), report),
-    );
-    let outcomes = match options.together {
-        true => tokio::join!(haproxy, pgbouncer),
-        false => (haproxy.await, pgbouncer.await),
+/// A stack that fails is reported at once, and the others go on.
+pub async fn measure(options: &Options, report: &Report) {
+    let run = async |make: Make, runs: u16| {
+        if let Err(error) = endure(make, runs, report).await {
+            report.failed(format!("Apps: {}: {error:#}", make.name()));
+        }
     };
-    outcomes.0.and(outcomes.1)
+    if options.only != Some(Side::Patroni) {
+        run(Make::Devral, options.runs).await;
+    }
+    if options.only != Some(Side::Devral) {
+        let haproxy = run(Make::PatroniFastest, options.patroni_runs());
+        let pgbouncer = run(Make::PatroniPgBouncer, options.patroni_runs());
+        match options.together {
+            true => tokio::join!(haproxy, pgbouncer),
+            false => (haproxy.await, pgbouncer.await),
+        };
+    }
 }
 
 async fn endure(make: Make, runs: u16, report: &Report) -> anyhow::Result<()> {
