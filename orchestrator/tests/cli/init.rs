@@ -230,7 +230,8 @@ fn the_binary_carries_every_manifest_and_all_that_a_service_is_built_from() {
     while let Some(member) = built.pop() {
         let folder = folder_of(member);
         let files = tree(&repository().join(&folder));
-        for file in files.iter().filter(|file| !file.starts_with("tests")) {
+        let is_test = |file: &Path| file.starts_with("tests") || file.starts_with("fuzz");
+        for file in files.iter().filter(|file| !is_test(file)) {
             assert_carried(&folder.join(file));
         }
         for used in member["dependencies"].as_array().unwrap() {
