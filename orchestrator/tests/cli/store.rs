@@ -105,7 +105,7 @@ fn a_roll_that_broke_a_node_is_mended_by_the_next_and_a_lost_slot_is_named_first
     assert!(said.lines().next().unwrap().contains(&warning), "{said}");
     let applied = "SELECT answer, current_setting('shared_preload_libraries') FROM kept";
     for node in NODES {
-        assert_eq!(stack.sql(node, applied), "42|pg_stat_statements");
+        assert_eq!(stack.sql(node, applied), "42|devral,pg_stat_statements");
     }
 }
 
