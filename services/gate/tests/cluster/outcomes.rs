@@ -129,13 +129,9 @@ async fn a_commit_that_survives_is_answered_and_one_that_does_not_is_run_again_o
         scene.session("").await?,
     ];
     scene.lose_acknowledgements()?;
-    scene.deafen(
-        "gate",
-        &format!(
-            "ip saddr {} tcp sport 5432",
-            scene.address_of(scene.primary)?
-        ),
-    )?;
+    let primary = scene.stack.address_of(scene.primary)?;
+    let its_answers = format!("ip saddr {primary} tcp sport 5432");
+    scene.stack.drop_packets("gate", "input", &its_answers)?;
     wires[0].send(&query("COMMIT")).await?;
     wires[1]
         .send(&query("INSERT INTO t VALUES ('z') RETURNING name"))

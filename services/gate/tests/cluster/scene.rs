@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use devral_testkit::docker;
 
 use crate::{
-    stack::{Stack, eventually, run},
+    stack::{Stack, eventually},
     wire::Wire,
 };
 
@@ -84,33 +83,6 @@ impl Scene {
     /// The names in the table, with any duplicates.
     pub fn rows(&self) -> Result<String> {
         self.superuser("SELECT string_agg(name, ' ' ORDER BY name) FROM t")
-    }
-
-    /// Drops the packets that a service would receive, if they match.
-    pub fn deafen(&self, service: &str, matching: &str) -> Result<()> {
-        let chain = "add table ip cut; add chain ip cut in { type filter hook input priority 0; }";
-        let rules = &format!("{chain}; add rule ip cut in {matching} drop");
-        let network = format!("--network=container:{}", self.stack.container(service));
-        let toolbox = concat!("devral-toolbox:", env!("CARGO_PKG_VERSION"));
-        run(&mut docker(&[
-            "run",
-            "--rm",
-            "--cap-add=NET_ADMIN",
-            &network,
-            toolbox,
-            "nft",
-            rules,
-        ]))
-        .map(drop)
-    }
-
-    pub fn address_of(&self, node: &str) -> Result<String> {
-        let format = "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
-        Ok(self
-            .stack
-            .docker(&["inspect", format], node)?
-            .trim()
-            .to_owned())
     }
 
     /// From now on commits reach the standbys, and are never acknowledged.

@@ -57,6 +57,21 @@ impl Stack {
         .await
     }
 
+    pub fn address_of(&self, service: &str) -> Result<String> {
+        let format = "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
+        Ok(self.docker(&["inspect", format], service)?.trim().into())
+    }
+
+    /// Drops a service's matching packets at an nftables hook: `input` or `output`.
+    pub fn drop_packets(&self, service: &str, hook: &str, matching: &str) -> Result<()> {
+        let chain = format!("add chain ip cut rules {{ type filter hook {hook} priority 0; }}");
+        let rules = format!("add table ip cut; {chain}; add rule ip cut rules {matching} drop");
+        let network = format!("--network=container:{}", self.container(service));
+        let toolbox = concat!("devral-toolbox:", env!("CARGO_PKG_VERSION"));
+        let options = ["run", "--rm", "--cap-add=NET_ADMIN", &network];
+        run(docker(&options).args([toolbox, "nft", &rules])).map(drop)
+    }
+
     pub fn wipe(&self, node: &str) -> Result<()> {
         self.docker(&["rm", "--force"], node)?;
         run(&mut docker(&["volume", "rm", &self.project.resource(node)])).map(drop)

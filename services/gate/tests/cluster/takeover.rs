@@ -1,10 +1,8 @@
 //! What clients see when the primary changes, and when the cluster does.
 
-use std::process::Command;
-
 use anyhow::{Result, ensure};
 
-use crate::stack::{NODES, Stack, code, connect, eventually, run};
+use crate::stack::{NODES, Stack, code, connect, eventually};
 
 const OUTAGES: &str = "devral_gate_outage_seconds_count";
 const WRITE: &str = "INSERT INTO t DEFAULT VALUES";
@@ -41,28 +39,8 @@ async fn a_frozen_primary_costs_open_and_new_sessions_only_a_pause() -> Result<(
 async fn a_gate_gets_a_primary_that_it_can_reach_and_refuses_a_foreign_cluster() -> Result<()> {
     let stack = Stack::up(&[]).await?;
     let primary = stack.primary()?;
-    let address = stack.docker(
-        &[
-            "inspect",
-            "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}",
-        ],
-        primary,
-    )?;
-    let rules = format!(
-        "add table ip cut; add chain ip cut out {{ type filter hook output priority 0; }}; add rule ip cut out ip daddr {} drop",
-        address.trim()
-    );
-    let network = format!("--network=container:{}", stack.container("gate"));
-    let toolbox = concat!("devral-toolbox:", env!("CARGO_PKG_VERSION"));
-    run(Command::new("docker").args([
-        "run",
-        "--rm",
-        "--cap-add=NET_ADMIN",
-        &network,
-        toolbox,
-        "nft",
-        &rules,
-    ]))?;
+    let to_primary = format!("ip daddr {}", stack.address_of(primary)?);
+    stack.drop_packets("gate", "output", &to_primary)?;
     connect(stack.address()?)
         .await?
         .batch_execute("CREATE TABLE t ()")
