@@ -16,6 +16,8 @@ use devral_link::Sighting;
 /// A silent primary must be seen to beat this often, and for this long, before the fault is taken to be the path.
 const BEATS_UNHEARD: u64 = 2;
 const TIME_UNHEARD: Duration = Duration::from_secs(1);
+/// When a partition from all nodes heals, their streams come back within this long of each other.
+const REDIALS: Duration = Duration::from_secs(2);
 const SWITCHOVER_SPACING: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,6 +68,9 @@ impl View {
     }
 
     pub fn see(&mut self, name: NodeName, sighting: Sighting, now: Instant) {
+        if self.heard.is_empty() {
+            (self.silent.values_mut()).for_each(|(since, _)| *since = now + REDIALS);
+        }
         self.heard.remove(&name);
         self.silent.remove(&name);
         match sighting {
@@ -290,6 +295,15 @@ mod tests {
         assert_eq!(scene.asks_within(5, 1), [0; 0]);
         scene.is("a", Sighting::Silent);
         assert_eq!(scene.asks_within(40, 1), [2, 32]);
+    }
+
+    #[test]
+    fn a_gate_that_heard_nobody_gives_the_primary_time_to_be_heard_again() {
+        let mut scene = Scene::serving();
+        scene.is("a", Sighting::Silent);
+        scene.is("b", Sighting::Silent);
+        scene.now += Duration::from_secs(20);
+        assert_eq!(scene.asks_within(10, 2), [4]);
     }
 
     #[test]

@@ -3,16 +3,16 @@
 
 use super::{
     barrier::EMPTY_WRITE,
-    session::{Session, connect, is_crowded},
+    session::{Session, connect, is_crowded, postmaster_forks},
     survey,
 };
 use crate::{brain::Brain, disk::Reading};
 use anyhow::Context;
 use devral_cluster::{
-    Policy, Term,
+    Lsn, Policy, Term,
     node::{Look, Node, Strain},
 };
-use std::{convert::Infallible, pin::pin};
+use std::{cell::Cell, convert::Infallible, pin::pin, time::Duration};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -21,9 +21,18 @@ use tokio_postgres::Client;
 
 /// A record that is flushed on this node alone. It takes no transaction, and so no lock.
 const LOCAL_WRITE: &str = "SELECT pg_logical_emit_message(false, 'devral', '', flush => true)";
+/// For this long after a login, a look needs only a new process, which costs far less CPU.
+const LOGIN_LASTS: Duration = Duration::from_secs(60);
+
+/// Both are opened before they are needed, since clients can use up what a login takes.
+#[derive(Default)]
+struct Kept {
+    looking: Session,
+    flushing: Session,
+}
 
 pub async fn prove(brain: &Brain, policy: &Policy, disk: &watch::Receiver<Reading>) {
-    let mut kept = Session::default();
+    let (mut kept, logged_in): (Kept, Cell<Option<Instant>>) = Default::default();
     loop {
         let term: Term = brain.until(Node::wants_proof).await;
         let proof = Proof {
@@ -31,11 +40,12 @@ pub async fn prove(brain: &Brain, policy: &Policy, disk: &watch::Receiver<Readin
             policy,
             disk,
             term,
+            logged_in: &logged_in,
         };
         let result: anyhow::Result<()> = tokio::select! {
             result = proof.make(&mut kept) => result,
             () = brain.when(|node| node.leads() != Some(term)) => {
-                kept.close();
+                kept = Kept::default();
                 continue;
             }
         };
@@ -51,14 +61,19 @@ struct Proof<'a> {
     policy: &'a Policy,
     disk: &'a watch::Receiver<Reading>,
     term: Term,
+    logged_in: &'a Cell<Option<Instant>>,
 }
 
 impl Proof<'_> {
-    async fn make(&self, kept: &mut Session) -> anyhow::Result<()> {
-        // The last proof may have left a flush running in this session.
-        let look: Look = self
-            .patiently(survey::look(kept, self.term), |_| true)
-            .await?;
+    async fn make(&self, kept: &mut Kept) -> anyhow::Result<()> {
+        let first = async {
+            let (look, _tried_again_when_needed) = tokio::join!(
+                survey::look(&mut kept.looking, self.term),
+                kept.flushing.open()
+            );
+            look
+        };
+        let look: Look = self.patiently(first, |_| true).await?;
         self.brain.tell(|node| node.began_proof(self.term, &look));
         let commit = async {
             while self.unless_crowded(self.commit().await)?.is_none() {
@@ -68,7 +83,7 @@ impl Proof<'_> {
         };
         tokio::select! {
             result = commit => result,
-            never = self.accompany(kept) => match never {},
+            never = self.accompany(kept, look.flushed) => match never {},
         }
     }
 
@@ -89,28 +104,50 @@ impl Proof<'_> {
     }
 
     /// A look that fails is only a sign of life missed.
-    async fn accompany(&self, kept: &mut Session) -> Infallible {
+    async fn accompany(&self, kept: &mut Kept, mut flushed: Lsn) -> Infallible {
         loop {
             sleep(self.policy.interval / 2).await;
-            let look = async {
-                self.unless_crowded(
-                    self.patiently(self.knock(), |disk| disk.login_has_begun)
-                        .await,
-                )?;
-                self.patiently(kept.rows(LOCAL_WRITE), |_| true).await?;
-                survey::look(kept, self.term).await
-            };
-            if let Ok(mut look) = look.await {
-                look.clones_waiting *= usize::from(self.disk.borrow().works);
-                self.brain.tell(|node| node.still_proving(self.term, &look));
+            let door = self.patiently(self.try_door(), |disk| disk.login_has_begun);
+            if self.unless_crowded(door.await).is_ok() {
+                let _missed = self.flush_and_look(kept, &mut flushed).await;
             }
         }
     }
 
+    /// Looks after a flush of its own. That can queue behind several others, so it also looks
+    /// whenever one of those has ended.
+    async fn flush_and_look(&self, kept: &mut Kept, flushed: &mut Lsn) -> anyhow::Result<()> {
+        let mut flush = pin!(kept.flushing.rows(LOCAL_WRITE));
+        let looks = async {
+            loop {
+                let own = timeout(self.policy.interval / 2, &mut flush).await;
+                let has_ended: bool = own.ok().transpose()?.is_some();
+                let mut look: Look = survey::look(&mut kept.looking, self.term).await?;
+                if look.flushed > std::mem::replace(flushed, look.flushed) || has_ended {
+                    look.clones_waiting *= usize::from(self.disk.borrow().works);
+                    self.brain.tell(|node| node.still_proving(self.term, &look));
+                }
+                if has_ended {
+                    return Ok(());
+                }
+            }
+        };
+        self.patiently(looks, |_| true).await
+    }
+
+    async fn try_door(&self) -> anyhow::Result<()> {
+        if (self.logged_in.get()).is_some_and(|at| at.elapsed() < LOGIN_LASTS) {
+            return timeout(self.policy.window(), postmaster_forks()).await?;
+        }
+        self.knock().await.map(drop)
+    }
+
     async fn knock(&self) -> anyhow::Result<Client> {
-        timeout(self.policy.window(), connect())
+        let session: Client = timeout(self.policy.window(), connect())
             .await
-            .context("no new connection")?
+            .context("no new connection")??;
+        self.logged_in.set(Some(Instant::now()));
+        Ok(session)
     }
 
     /// Waits for something that may need the disk, and says meanwhile whether the disk works.

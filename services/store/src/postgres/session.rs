@@ -1,6 +1,11 @@
 //! The manager's superuser sessions, over the local socket.
 
 use super::conf::{SESSION_OPTIONS, SOCKET_DIR};
+use devral_cluster::api::POSTGRES_PORT;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow, error::SqlState};
 
 pub async fn connect() -> anyhow::Result<Client> {
@@ -13,6 +18,15 @@ pub async fn connect() -> anyhow::Result<Client> {
     let (client, connection) = config.connect(NoTls).await?;
     tokio::spawn(connection);
     Ok(client)
+}
+
+/// Asks for TLS, which is the first thing that a new backend answers. It reads no catalog for that.
+pub async fn postmaster_forks() -> anyhow::Result<()> {
+    const TLS_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
+    let mut socket = UnixStream::connect(format!("{SOCKET_DIR}/.s.PGSQL.{POSTGRES_PORT}")).await?;
+    socket.write_all(&TLS_REQUEST).await?;
+    socket.read_u8().await?;
+    Ok(())
 }
 
 /// What clients have used up, and the cure, if that is all that the error says.
@@ -38,12 +52,17 @@ impl Session {
         self.0 = None;
     }
 
+    pub async fn open(&mut self) -> anyhow::Result<&Client> {
+        let client: Client = match self.0.take().filter(|client| !client.is_closed()) {
+            Some(client) => client,
+            None => connect().await?,
+        };
+        Ok(self.0.insert(client))
+    }
+
     /// Runs statements, and returns their rows as text.
     pub async fn rows(&mut self, sql: &str) -> anyhow::Result<Vec<SimpleQueryRow>> {
-        let client: &Client = match &mut self.0 {
-            Some(client) if !client.is_closed() => client,
-            slot => slot.insert(connect().await?),
-        };
+        let client: &Client = self.open().await?;
         let row = |message| match message {
             SimpleQueryMessage::Row(row) => Some(row),
             _ => None,
