@@ -105,9 +105,12 @@ services:
     labels: {devral.part: gate}
     environment:
       <<: *cluster
+      DEVRAL_CLIENT_LIMIT: ${DEVRAL_CLIENT_LIMIT:-}
+      DEVRAL_QUEUE_TIMEOUT: ${DEVRAL_QUEUE_TIMEOUT:-}
       DEVRAL_HOLD_TIMEOUT: ${DEVRAL_HOLD_TIMEOUT:-}
       DEVRAL_MOVE_SESSIONS: ${DEVRAL_MOVE_SESSIONS:-}
       DEVRAL_RUN_AGAIN: ${DEVRAL_RUN_AGAIN:-}
+      DEVRAL_SHUFFLE_BACKENDS: ${DEVRAL_SHUFFLE_BACKENDS:-}
       DEVRAL_UNSAFE_SESSIONS: ${DEVRAL_UNSAFE_SESSIONS:-}
     networks: [default, store]
     ports: ["127.0.0.1:${DEVRAL_DB_PORT:-6432}:5432"]

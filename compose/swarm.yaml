@@ -92,6 +92,8 @@ services:
     labels: {devral.part: gate}
     environment:
       <<: *cluster
+      DEVRAL_CLIENT_LIMIT: ${DEVRAL_CLIENT_LIMIT:-}
+      DEVRAL_QUEUE_TIMEOUT: ${DEVRAL_QUEUE_TIMEOUT:-}
       DEVRAL_HOLD_TIMEOUT: ${DEVRAL_HOLD_TIMEOUT:-}
       DEVRAL_MOVE_SESSIONS: ${DEVRAL_MOVE_SESSIONS:-}
       DEVRAL_RUN_AGAIN: ${DEVRAL_RUN_AGAIN:-}

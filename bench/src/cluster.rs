@@ -12,6 +12,8 @@ pub enum Make {
     DevralShortWindow,
     /// With the distributor and the sample app, which keeps 16 connections open.
     DevralWithApp,
+    /// With 20 shared backends, and PgBouncer beside the gate.
+    DevralSharing,
     /// The store and the gate of the first release. Its name makes it a peer in the report.
     Released,
     PatroniFastest,
@@ -23,7 +25,7 @@ pub enum Make {
 impl Make {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Devral => "devral",
+            Self::Devral | Self::DevralSharing => "devral",
             Self::DevralShortWindow => "devral, 0.5 s window",
             Self::DevralWithApp => "devral, with the app",
             Self::Released => "release 0.1.0",
@@ -43,6 +45,7 @@ impl Make {
     fn files(self) -> &'static [&'static str] {
         match self {
             Self::Devral | Self::DevralShortWindow | Self::DevralWithApp => &["compose.yaml"],
+            Self::DevralSharing => &["compose.yaml", "bench/pooling.yaml"],
             Self::Released => &["compose.yaml", "bench/released.yaml"],
             Self::PatroniFastest | Self::PatroniDefaults => &["bench/patroni.yaml"],
             Self::PatroniPgBouncer => &["bench/patroni.yaml", "bench/pgbouncer.yaml"],
@@ -51,7 +54,7 @@ impl Make {
 
     fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Devral | Self::DevralWithApp | Self::Released => &[],
+            Self::Devral | Self::DevralWithApp | Self::DevralSharing | Self::Released => &[],
             Self::DevralShortWindow => &[
                 ("DEVRAL_HEARTBEAT_INTERVAL", "100ms"),
                 ("DEVRAL_HEARTBEAT_MISSES", "5"),

@@ -5,6 +5,7 @@ mod cluster;
 mod failover;
 mod http;
 mod pgbench;
+mod pooling;
 mod report;
 mod stack;
 mod writer;
@@ -19,7 +20,7 @@ use devral_testkit::Patience;
 
 use report::Report;
 
-/// Measures devral against Patroni, HAProxy and nginx. The table goes to standard output.
+/// Measures devral against Patroni, HAProxy, PgBouncer and nginx. The table goes to standard output.
 ///
 /// It exits with 1 if devral loses an acknowledged write, an app on devral fails a request in a
 /// switchover, or a measurement cannot be made.
@@ -73,6 +74,8 @@ enum Section {
     Http,
     /// pgbench through the gate, through release 0.1.0's, and through HAProxy to Patroni
     Pgbench,
+    /// pgbench on 20 shared backends, through the gate and through PgBouncer
+    Pooling,
     /// devral's outages, memory and time to ready
     Takeover,
     /// Patroni's outages and memory, at its fastest and at its defaults
@@ -114,6 +117,7 @@ async fn measure(options: &Options, report: &Report) {
         let outcome = match section {
             Section::Http => http::measure(options, report).await,
             Section::Pgbench => pgbench::measure(options, report).await,
+            Section::Pooling => pooling::measure(options, report).await,
             Section::Takeover => failover::devral(options, report).await,
             Section::Patroni => failover::patroni(options, report).await,
             Section::Apps => {

@@ -8,19 +8,13 @@ use crate::report::{Report, Unit};
 use crate::stack::docker;
 use crate::{Options, eventually};
 
-const SCRIPTS: [(&str, &str); 2] = [("read-write", "tpcb-like"), ("select-only", "select-only")];
+pub const SCRIPTS: [(&str, &str); 2] =
+    [("read-write", "tpcb-like"), ("select-only", "select-only")];
 
 pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     let prepare = async |make| {
         let cluster = Cluster::up(make).await?;
-        let fill = async || {
-            pgbench(
-                &cluster,
-                &["--initialize", "--scale=8", "--init-steps=dtGvp"],
-            )
-            .await
-        };
-        eventually("pgbench's tables", fill).await?;
+        fill(&cluster).await?;
         anyhow::Ok(cluster)
     };
     let (ours, released, patroni) = tokio::join!(
@@ -34,8 +28,9 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
         for round in 0..options.rounds() {
             for cluster in &clusters {
                 let load = ["--client=8", "--protocol=prepared", "--no-vacuum", &time];
-                let output = pgbench(cluster, &[&load[..], &["-b", script]].concat()).await?;
-                let rate = tps(&output).with_context(|| format!("pgbench printed {output}"))?;
+                let url: String = cluster.url(cluster.front(), 5432);
+                let output = pgbench(cluster, &url, &[&load[..], &["-b", script]].concat()).await?;
+                let rate = tps(&output)?;
                 let measure = format!("pgbench, {name}");
                 report.add_turn(&measure, Unit::PerSecond, cluster.make.name(), rate);
             }
@@ -46,13 +41,27 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn pgbench(cluster: &Cluster, arguments: &[&str]) -> anyhow::Result<String> {
-    let (network, url) = (cluster.stack.network(), cluster.url(cluster.front(), 5432));
-    let run = ["run", "--rm", "--network", &network, "devral-bench-peers"];
-    docker(&[&run[..], &["pgbench"], arguments, &[&url]].concat()).await
+pub async fn fill(cluster: &Cluster) -> anyhow::Result<()> {
+    let (url, arguments) = (
+        cluster.url(cluster.front(), 5432),
+        ["--initialize", "--scale=8", "--init-steps=dtGvp"],
+    );
+    eventually("pgbench's tables", async || {
+        pgbench(cluster, &url, &arguments).await
+    })
+    .await
+    .map(drop)
 }
 
-fn tps(output: &str) -> Option<f64> {
-    let (_, rest) = output.split_once("\ntps = ")?;
-    rest.split(' ').next()?.parse().ok()
+pub async fn pgbench(cluster: &Cluster, url: &str, arguments: &[&str]) -> anyhow::Result<String> {
+    let network: String = cluster.stack.network();
+    let run = ["run", "--rm", "--network", &network, "devral-bench-peers"];
+    docker(&[&run[..], &["pgbench"], arguments, &[url]].concat()).await
+}
+
+pub fn tps(output: &str) -> anyhow::Result<f64> {
+    let rate = output
+        .split_once("\ntps = ")
+        .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    rate.with_context(|| format!("pgbench printed {output}"))
 }

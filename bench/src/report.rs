@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub enum Unit {
     Seconds,
     Milliseconds,
+    Kilobytes,
     Megabytes,
     Count,
     PerSecond,
@@ -23,6 +24,7 @@ impl Unit {
         match self {
             Self::Seconds => " (s)",
             Self::Milliseconds => " (ms)",
+            Self::Kilobytes => " (KB)",
             Self::Megabytes => " (MB)",
             Self::Count => "",
             Self::PerSecond => " (a second)",

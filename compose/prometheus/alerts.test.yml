@@ -136,6 +136,37 @@ tests:
               summary: "A takeover that needs store-2 would wait 50s for its replay."
               runbook_url: docs/runbook.md#replaylag
 
+  - name: a queue that empties now and then is no alert
+    interval: 10s
+    input_series:
+      - {series: 'devral_gate_waiting_clients', values: 0 9x3 0 9x3 0 9x1 0 9x12}
+      - {series: 'devral_gate_queue_refusals_total', values: 0x25}
+    alert_rule_test:
+      - {alertname: BackendsExhausted, eval_time: 118s}
+      - alertname: BackendsExhausted
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Clients have queued for a backend for a whole minute, or were refused one. `devral status` says who holds them."
+              runbook_url: docs/runbook.md#backendsexhausted
+
+  - name: a quarter of the shared backends is left for the rest
+    interval: 10s
+    input_series:
+      - {series: 'devral_gate_pinned_sessions{reason="listen",role="app",address="10.0.0.7"}', values: 15x12 16x12}
+      - {series: 'devral_gate_backend_limit', values: 20x25}
+      - {series: 'devral_gate_connection_limit', values: 2000x25}
+    alert_rule_test:
+      - {alertname: BackendsPinned, eval_time: 118s}
+      - alertname: BackendsPinned
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: listen, role: app, address: 10.0.0.7}
+            exp_annotations:
+              summary: "Over three quarters of the backends are pinned: 16 by listen, of role app at 10.0.0.7."
+              runbook_url: docs/runbook.md#backendspinned
+
   - name: a volume is nearly full with under a tenth free
     interval: 10s
     input_series:

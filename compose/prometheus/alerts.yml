@@ -48,6 +48,24 @@ groups:
           summary: "The gate refused connections in the last 5 minutes."
           runbook_url: docs/runbook.md#connectionsrejected
 
+      - alert: BackendsExhausted
+        expr: sum(increase(devral_gate_queue_refusals_total[5m])) > 0 or sum(min_over_time(devral_gate_waiting_clients[1m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients have queued for a backend for a whole minute, or were refused one. `devral status` says who holds them."
+          runbook_url: docs/runbook.md#backendsexhausted
+
+      - alert: BackendsPinned
+        expr: >-
+          sum by (reason, role, address) (devral_gate_pinned_sessions)
+          and on () sum(devral_gate_pinned_sessions) > 0.75 * sum(devral_gate_backend_limit)
+          and on () max(devral_gate_connection_limit) > sum(devral_gate_backend_limit)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over three quarters of the backends are pinned: {{ $value }} by {{ $labels.reason }}, of role {{ $labels.role }} at {{ $labels.address }}."
+          runbook_url: docs/runbook.md#backendspinned
+
       - alert: ReplicaPoolEmpty
         expr: devral_replica_pool_open == 0 and devral_replica_pool_warmed == 1
         for: 1m

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::budget::total;
-use crate::{Budget, Client, Database, Pool, Verdict};
+use crate::{Budget, Client, Database, Kind, Pool, Verdict};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Change<'a> {
@@ -53,6 +53,20 @@ impl Budget {
             }
         }
         Ok(worst)
+    }
+
+    /// A sentence on the setting that would lift the refusal, if the database is devral's.
+    pub fn sharing_cure(&self, refusal: &Refusal) -> Option<String> {
+        let mut gates = self
+            .databases
+            .iter()
+            .filter(|database| database.kind == Kind::Gate);
+        gates.any(|gate| gate.service == refusal.database).then(|| {
+            format!(
+                "With DEVRAL_CLIENT_LIMIT at {} or more, the gate admits them all and shares its backends.",
+                refusal.demand
+            )
+        })
     }
 
     /// The largest size for [`Budget::set_pool`] with which the change is admitted. `None` if not

@@ -38,7 +38,9 @@ fn has_server_image(service: &Service) -> bool {
 pub fn database(name: &str, service: &Service) -> Result<Database, Error> {
     let labelled = service.numeric_label(name, label::MAX_CONNECTIONS)?;
     let (kind, limit, reserved) = if is_gate(service) {
-        let stated = service.variable("DEVRAL_CONNECTION_LIMIT");
+        let stated = (service.variable("DEVRAL_CLIENT_LIMIT"))
+            .filter(|(text, _)| !text.trim().is_empty())
+            .or_else(|| service.variable("DEVRAL_CONNECTION_LIMIT"));
         (
             Kind::Gate,
             stated.and_then(|(text, source)| Number::parse(text, source)),

@@ -200,6 +200,9 @@ pub struct Credentials {
     pub verifier: Option<String>,
     /// PostgreSQL's `authentication_timeout`.
     pub timeout_seconds: u32,
+    /// The role's own, if PostgreSQL holds it to one.
+    #[serde(default)]
+    pub connection_limit: Option<usize>,
 }
 
 /// The whole store, put together from the nodes that answer.

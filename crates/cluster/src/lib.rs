@@ -20,6 +20,7 @@ pub mod replay;
 pub mod route;
 pub mod seat;
 pub mod settings;
+pub mod sharing;
 pub mod summary;
 pub mod topology;
 pub mod types;

@@ -67,12 +67,16 @@ async fn requests_are_sent_as_release_0_1_reads_them() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_barrier_names_its_term_and_takes_no_other_for_it() -> Result<()> {
-    let (link, (address, mut heard)) = (Link::new("token", None), node(200, "4").await?);
-    let client = Client::new(&link, address);
-    assert!(client.barrier(Term(4), PATIENCE).await?);
-    assert_eq!(heard.recv().await.unwrap(), "POST /barrier 4");
-    assert!(!client.barrier(Term(3), PATIENCE).await?);
+async fn a_node_of_release_0_1_has_no_credentials_to_give() -> Result<()> {
+    let (link, (address, mut heard)) =
+        (Link::new("token", None), node(404, "no such route").await?);
+    assert_eq!(
+        Client::new(&link, address)
+            .credentials("app", PATIENCE)
+            .await?,
+        None
+    );
+    assert_eq!(heard.recv().await.unwrap(), r#"POST /credentials "app""#);
     Ok(())
 }
 
@@ -91,7 +95,7 @@ async fn a_status_of_release_0_1_is_read() -> Result<()> {
 async fn a_refusal_has_the_nodes_words_and_an_unreadable_answer_is_none() -> Result<()> {
     let link = Link::new("token", None);
     let (refusing, _heard) = node(409, "4").await?;
-    let refused = Client::new(&link, refusing).barrier(Term(4), PATIENCE);
+    let refused = Client::new(&link, refusing).drained(Term(4), PATIENCE);
     assert!(matches!(refused.await, Err(CallError::Refused(why)) if why == "4"));
 
     let (babbling, _heard) = node(200, "hello").await?;

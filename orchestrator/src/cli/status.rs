@@ -15,7 +15,7 @@ use crate::output;
 
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
-/// Show the store's roles, term, lag and quorum, and the replicas
+/// Show the store's roles, term, lag and quorum, the replicas, and the gate's clients
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -38,12 +38,30 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
             ended = watch(&deployment, global) => ended,
         };
     }
-    let status = deployment.status().await?;
+    let View { holds, json, text } = view(&deployment).await?;
     match global.json {
-        true => output::print_json(&status.json()?)?,
-        false => output::print(status.text())?,
+        true => output::print_json(&json)?,
+        false => output::print(text)?,
     }
-    Ok(Outcome::holds_if(status.holds()))
+    Ok(Outcome::holds_if(holds))
+}
+
+struct View {
+    holds: bool,
+    json: serde_json::Value,
+    text: String,
+}
+
+async fn view(deployment: &Deployment) -> Result<View> {
+    let (status, gates) = tokio::try_join!(deployment.status(), deployment.gates())?;
+    let (mut json, mut text) = (status.json()?, status.text());
+    json["gates"] = serde_json::to_value(&gates)?;
+    text.extend(gates.iter().map(|gate| format!("\n\n{gate}")));
+    Ok(View {
+        holds: status.holds(),
+        json,
+        text,
+    })
 }
 
 /// How the commands that steer the store end.
@@ -58,12 +76,8 @@ pub fn print_store(store: &ClusterStatus, global: &Global) -> Result<Outcome> {
 async fn watch(deployment: &Deployment, global: &Global) -> Result<Outcome> {
     let mut last = String::new();
     loop {
-        let status = deployment.status().await?;
-        let view = if global.json {
-            status.json()?.to_string()
-        } else {
-            status.text()
-        };
+        let View { json, text, .. } = view(deployment).await?;
+        let view = if global.json { json.to_string() } else { text };
         let now = humantime::format_rfc3339_seconds(SystemTime::now());
         let frame = match (global.json, std::io::stdout().is_terminal()) {
             (false, true) => format!("{CLEAR_SCREEN}{now}\n{view}\n"),

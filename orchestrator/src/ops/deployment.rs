@@ -7,6 +7,7 @@ use devral_cluster::NodeName;
 use devral_cluster::api::ClusterStatus;
 
 use super::check::Assessment;
+use super::gates::{self, Gate};
 use super::scale::{self, Report, Request};
 use super::status::{self, Status};
 use super::store;
@@ -21,6 +22,16 @@ impl Deployment {
             Self::Compose(project) => Status::of(project).await,
             Self::Swarm(stack) => status::swarm::status(stack).await,
         }
+    }
+
+    /// On Swarm, only those of this host.
+    pub async fn gates(&self) -> Result<Vec<Gate>> {
+        Ok(match self {
+            Self::Compose(project) => {
+                gates::ask(&project.engine, &project.containers().await?).await
+            }
+            Self::Swarm(stack) => gates::ask(&stack.engine, &stack.local_containers().await?).await,
+        })
     }
 
     /// The budget, beside the connections that are really open.

@@ -4,6 +4,7 @@ pub mod backup;
 pub mod certs;
 pub mod check;
 mod deployment;
+pub mod gates;
 pub mod heal;
 pub mod init;
 pub mod partition;

@@ -262,7 +262,9 @@ fn init_writes_the_stacks_own_file_with_the_overlays_replica() {
         stack.run(&[&["init"], arguments].concat()).ok();
         body(&stack.read("compose.yaml"))
     };
-    let sample = body(&own).replace("  context: .\n", "  context: devral\n");
+    let sample = body(&own)
+        .replace("  context: .\n", "  context: devral\n")
+        .replace("${DEVRAL_CLIENT_LIMIT:-}", "${DEVRAL_CLIENT_LIMIT:-2000}");
     assert_eq!(written(&[]), sample);
 
     let pool = |variable: Option<&str>| Pool {
@@ -308,6 +310,7 @@ fn with_an_app_the_whole_model_is_that_of_the_stack_and_its_overlay() {
     written.run(&["init", "--image=1.10"]).ok();
     let mut expected = model(&overlaid, overlaid.folder());
     expected["x-build"]["context"] = "devral".into();
+    expected["services"]["gate"]["environment"]["DEVRAL_CLIENT_LIMIT"] = "2000".into();
     assert_eq!(model(&written, &written.path("devral")), expected);
 }
 

@@ -75,7 +75,8 @@ fn locked_out_service_scales_down() {
     stack
         .run(&["scale", "replica", "5"])
         .exits(1)
-        .says("gate admits 16");
+        .says("gate admits 16")
+        .says("With DEVRAL_CLIENT_LIMIT at 40 or more");
 
     stack.run(&["scale", "replica", "2"]).ok();
     assert_eq!(stack.running("replica"), served);

@@ -5,9 +5,10 @@ use devral_cluster::Lsn;
 use crate::{
     session::state::{Cut, Evidence, Finding, State},
     wire::{
+        command::Shelf,
         error,
         message::{HEADER, Message, frame},
-        module::{PARAMETER, REPORT, Report},
+        module::{Nonce, PARAMETER, REPORT, Report},
         scram::{Challenge, Verifier},
         startup::{HEAD, Startup, classify},
     },
@@ -67,9 +68,11 @@ pub fn scram(bytes: &[u8]) {
 
 /// A message's body. Only the module's tag makes it a report, and the fields of an error are in it.
 pub fn report(body: &[u8]) {
-    if let Some(Report::Prepared { name, sql, .. }) = Report::read(Message(&frame(REPORT, &[body])))
+    if let Some(Report::Prepared {
+        name, definition, ..
+    }) = Report::read(Message(&frame(REPORT, &[body])))
     {
-        assert!(!name.contains(&0) && body.ends_with(sql));
+        assert!(!name.contains(&0) && body.ends_with(definition));
     }
     assert_eq!(Report::read(Message(&frame(b'N', &[body]))), None);
     assert!(error::code(body).is_none_or(|code| code.len() < body.len()));
@@ -78,7 +81,7 @@ pub fn report(body: &[u8]) {
 
 /// Steps of a session. Each is a byte that says what happens, a length, and that many bytes.
 pub fn session(mut steps: &[u8]) {
-    let greeting: Vec<u8> = [frame(REPORT, &[b"h", &[1; 8]]), frame(b'Z', &[b"I"])].concat();
+    let greeting: Vec<u8> = [frame(REPORT, &[b"h", &[1; 12]]), frame(b'Z', &[b"I"])].concat();
     let mut state = State::new([0; 4]);
     if steps.first() != Some(&u8::MAX) {
         state.server_sent(&greeting);
@@ -103,6 +106,12 @@ pub fn session(mut steps: &[u8]) {
                 state.server_sent(bytes);
             }
             5 => state.cancel(),
+            6 if flag(0) && state.can_let_go() => {
+                state.go_away();
+                state.client_sent(&message);
+                state.needs_backend();
+                state.move_in(&mut Shelf::default(), Nonce(0));
+            }
             6 => state.trim(),
             _ => {
                 let evidence = Evidence {
@@ -111,7 +120,7 @@ pub fn session(mut steps: &[u8]) {
                     backend_crashed: flag(0),
                     runs_again: !flag(1),
                 };
-                if let Err(cut) = take_over(&mut state, &greeting, evidence) {
+                if let Err(cut) = take_over(&mut state, evidence) {
                     state.end_after_close(cut);
                     break;
                 }
@@ -141,15 +150,11 @@ fn finding(bytes: &[u8]) -> Finding {
 }
 
 /// To a backend that has nothing to say against any request of the gate's.
-fn take_over(state: &mut State, greeting: &[u8], evidence: Evidence) -> Result<(), Cut> {
+fn take_over(state: &mut State, evidence: Evidence) -> Result<(), Cut> {
     state.obstacle().map_or(Ok(()), Err)?;
-    state.check_greeting(greeting)?;
     state.settle(evidence)?;
-    let script = state.script(1);
-    let answer: Vec<u8> = [frame(REPORT, &[b"f", &[0; 4]]), frame(b'Z', &[b"I"])].concat();
-    state
-        .resume(&script, greeting, &answer.repeat(script.count()), Lsn(1))
-        .map(drop)
+    let script = state.script(&mut Shelf::default(), Nonce(0));
+    (state.resume(&script, &frame(b'Z', &[b"I"]), Lsn(1))).map(drop)
 }
 
 #[cfg(test)]
@@ -217,7 +222,7 @@ mod tests {
 
     #[test]
     fn sessions() {
-        let words: [&[u8]; 16] = [
+        let words: [&[u8]; 18] = [
             b"\0\x02Q\0",
             b"\0\x03Pa\0",
             b"\0\x01E",
@@ -232,6 +237,8 @@ mod tests {
             b"\x02\x0ayc\0\0\0\0\0\0\0\0",
             b"\x04\x05D\0\x02\0\0",
             b"\x05\0",
+            b"\x0e\x01S",
+            b"\x02\x02ya",
             b"\x07\0",
             b"\x07\x06\x01w\0\0\0\0",
         ];

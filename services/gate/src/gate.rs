@@ -19,6 +19,7 @@ pub struct Gate {
     config: Config,
     link: Link,
     signpost: Signpost,
+    backends: Backends,
     clients: Arc<Clients>,
 }
 
@@ -34,9 +35,10 @@ impl Gate {
         }
         let link: Link = Link::new(token, config.tls.clone()).of_gate();
         let signpost = Signpost::default();
-        let backends = Backends::new(link.clone(), signpost.clone());
+        let backends = Backends::new(&config, link.clone(), signpost.clone());
         Arc::new(Self {
-            clients: Arc::new(Clients::new(&config, backends)),
+            clients: Arc::new(Clients::new(&config, backends.clone())),
+            backends,
             config,
             link,
             signpost,
@@ -49,9 +51,12 @@ pub async fn serve(listener: TcpListener, gate: Arc<Gate>, shutdown: impl Future
     client::serve(listener, &gate.clients, shutdown).await;
 }
 
-/// Watches every node and keeps the gate's route, for ever.
+/// Watches every node and keeps the gate's route and its pool, for ever.
 pub async fn follow(gate: Arc<Gate>, identity: Identity) {
-    routing::follow(&gate.config, &gate.link, &gate.signpost, identity).await;
+    tokio::select! {
+        () = routing::follow(&gate.config, &gate.link, &gate.signpost, identity) => {}
+        never = gate.backends.keep_pool(), if gate.config.shares() => match never {},
+    }
 }
 
 impl Admin for Gate {
@@ -71,5 +76,9 @@ impl Admin for Gate {
             .has_primary
             .set(self.signpost.current().is_ok().into());
         memory::report_own("gate");
+    }
+
+    fn status(&self) -> Option<String> {
+        serde_json::to_string(&self.clients.status()).ok()
     }
 }

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | `client` | Accepts a socket, greets it, counts it against the limit, and logs it in. |
 //! | `session` | Relays between a client and its backend, and moves the session to another. |
-//! | `backend` | Makes every connection and call to the primary that a session needs. |
+//! | `backend` | Makes every connection and call to the primary that a session needs, and keeps the pool. |
 //! | `routing` | Watches the nodes, and says which is the primary. |
 //! | `wire` | Reads and writes PostgreSQL's messages, with no I/O. |
 

@@ -14,8 +14,11 @@
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 #include "tcop/cmdtag.h"
+#include "utils/guc_tables.h"
+#include "utils/hsearch.h"
+#include "utils/plancache.h"
 
-/* The startup parameter of the handshake, and the name in a command of the gate's. */
+/* The startup parameter of the handshake. */
 #define GATE_PARAMETER "devral.gate"
 
 /* The type of a report. PostgreSQL has no such message, and no SQL can make it send one. */
@@ -25,7 +28,9 @@
 typedef enum Report
 {
 	REPORT_HELLO = 'h',
+	REPORT_HANDOVER = 'a',
 	REPORT_SETTINGS = 's',
+	REPORT_SEQUENCES = 'q',
 	REPORT_PINS = 'p',
 	REPORT_MODE = 'm',
 	REPORT_SHAPE = 'f',
@@ -74,13 +79,36 @@ typedef struct pg_attribute_packed() Marker
 
 /* gate.c: the handshake, and everything that is sent. */
 extern bool gate_listens;
+extern bool gate_shares;
+extern bool gate_is_muted;
 extern uint64 gate_nonce;
 extern uint64 gate_request;
 extern void gate_read_key(void);
 extern void gate_shake_hands(Port *port);
 extern void gate_report(Report kind, const void *body, size_t length);
 extern void gate_report_buffer(Report kind, StringInfo body);
+extern void gate_start_answer(void);
 extern const char *gate_brief_answer(size_t *length);
+
+/* command.c: what the gate tells the module. */
+extern bool command_obey(void);
+
+/* handover.c: the backend's change from one client to the next. */
+extern void handover_adopt(StringInfo command);
+extern void handover_log_in(StringInfo command);
+
+/* login.c: the checks and settings of a login, for a backend that has had one. */
+extern void login_repeat(StringInfo parameters);
+
+/* errand.c: the module's own work in the catalogs. */
+extern bool errand_is_running;
+extern void errand_as_superuser(void (*work) (void));
+extern void errand_run(void (*work) (void));
+
+/* private.c: PostgreSQL's hash tables that no header names. */
+extern HTAB *private_settings(void);
+extern HTAB *private_sequences(void);
+extern struct config_generic *private_next_setting(HASH_SEQ_STATUS *scan);
 
 /* shield.c: the wait for the standbys. */
 extern void shield_raise(void);
@@ -98,37 +126,67 @@ extern void marker_two_phase(void);
 extern void lookup_report(uint64 nonce, uint64 request, XLogRecPtr from);
 
 /* pins.c */
-extern bool pins_inspecting;
 extern void pins_add(int more);
 extern void pins_saw_utility(const Node *statement);
 extern void pins_saw_function(Oid function);
 extern void pins_before_commit(void);
 extern void pins_review(void);
+extern void pins_change_hands(void);
+
+/* defaults.c: what a login sets, and what lies beneath that. */
+extern void defaults_remember_base(void);
+extern bool defaults_has(const struct config_generic *setting);
+extern const char *defaults_value(struct config_generic *setting);
+extern bool defaults_is_fixed(const struct config_generic *setting);
+extern uint32 defaults_digest(void);
+extern bool defaults_suit_backend(void);
+extern void defaults_clear_all(void);
+extern void defaults_set(const char *name, const char *value, GucContext context, GucSource source, Oid role);
 
 /* settings.c */
 extern void settings_touched(void);
+extern void settings_saw_analysis(void);
 extern bool settings_will_change(void);
 extern void settings_report(void);
-extern void settings_restore(StringInfo report);
+extern void settings_adopt(StringInfo report);
+extern void settings_start_afresh(void);
+
+/* sequences.c: currval and lastval. */
+extern void sequences_saw_read(void);
+extern void sequences_saw_discard(void);
+extern void sequences_report(void);
+extern void sequences_adopt(StringInfo report);
 
 /* statements.c: prepared statements. */
 extern void statements_analysed(Query *query);
-extern void statements_report_shape(void);
+extern void statements_expect_name(const char *name);
+extern void statements_expect_shape(uint32 expected);
+extern void statements_expect_nothing(void);
+extern bool statements_parsed(void);
 extern bool statements_none_in(const char *text);
 extern bool statements_are_changed_by(const Node *statement);
-extern void statements_report_change(const PlannedStmt *planned, const char *text);
+extern void statements_report_change(const Node *statement);
+
+/* definition.c: all that it takes to make a prepared statement again. */
+extern void definition_write(StringInfo definition, const CachedPlanSource *source, bool from_sql);
+extern CachedPlanSource *definition_read(StringInfo definition, bool *from_sql);
+
+/* shelf.c: the statements of clients that are elsewhere. */
+extern void shelf_saw_change(void);
+extern void shelf_adopt(StringInfo statements);
+extern void shelf_put_away(void);
 
 /* transaction.c: how far the open transaction has got. */
 extern void transaction_saw_utility(const Node *statement);
 extern void transaction_ended(void);
 extern void transaction_report(void);
+extern void transaction_adopt(StringInfo command);
+extern void transaction_forget_report(void);
 
-/* resume.c: the gate's commands, and the failures that they order. */
-extern bool resume_takes_commands;
-extern bool resume_obey(const Node *statement, ParamListInfo parameters);
-extern void resume_at_ready(void);
-extern void resume_check(void);
-extern void resume_check_utility(const Node *statement);
-extern void resume_check_commit(void);
+/* refusal.c: the failures that a gate orders. */
+extern void refusal_order(uint64 first, bool lost);
+extern void refusal_check(void);
+extern void refusal_check_utility(const Node *statement);
+extern void refusal_check_commit(void);
 
 #endif

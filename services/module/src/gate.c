@@ -20,6 +20,12 @@
 
 bool		gate_listens;
 
+/* The gate may give this backend to other clients. */
+bool		gate_shares;
+
+/* Notices and parameters are not sent. */
+bool		gate_is_muted;
+
 /* With the number of ReadyForQuery messages so far, the nonce names the running request. */
 uint64		gate_nonce;
 uint64		gate_request;
@@ -57,7 +63,7 @@ has_no_data(char type, const char *body)
 		case PqMsg_CommandComplete:
 			return true;
 		case REPORT_MESSAGE:
-			return body[0] == REPORT_SHAPE || body[0] == REPORT_PINS;
+			return body[0] == REPORT_SHAPE || body[0] == REPORT_PREPARED || body[0] == REPORT_PINS;
 		default:
 			return false;
 	}
@@ -78,6 +84,13 @@ send_message(char type, const char *body, size_t length)
 		brief_length += 5 + length;
 	}
 	return socket_methods->putmessage(type, body, length);
+}
+
+void
+gate_start_answer(void)
+{
+	brief_length = 0;
+	is_brief = true;
 }
 
 /* All that the running request has been answered, or NULL if that is not brief. */
@@ -114,13 +127,16 @@ report_at_ready(char status)
 {
 	if (gate_request == 0)
 	{
-		const uint32 identity[] = {pg_hton32(MyDatabaseId), pg_hton32(GetAuthenticatedUserId())};
+		const uint32 identity[] = {
+			pg_hton32(MyDatabaseId), pg_hton32(GetAuthenticatedUserId()), pg_hton32(defaults_digest())
+		};
 
 		gate_report(REPORT_HELLO, identity, sizeof identity);
 	}
 	if (status == 'I')
 	{
 		settings_report();
+		sequences_report();
 		pins_review();
 	}
 	else if (status == 'T')
@@ -132,18 +148,22 @@ put_message(char type, const char *body, size_t length)
 {
 	int			result;
 
+	if (gate_is_muted && (type == PqMsg_NoticeResponse || type == PqMsg_ParameterStatus))
+		return 0;
+	if (type == PqMsg_CloseComplete && command_obey())
+		return 0;
 	marker_saw_message(type);
-	if (type == PqMsg_ParseComplete)
-		statements_report_shape();
+	if (type == PqMsg_ErrorResponse)
+		statements_expect_nothing();
+	if (type == PqMsg_ParseComplete && !statements_parsed())
+		return 0;
 	if (type == PqMsg_ReadyForQuery)
 		report_at_ready(body[0]);
 	result = send_message(type, body, length);
 	if (type == PqMsg_ReadyForQuery)
 	{
 		gate_request++;
-		brief_length = 0;
-		is_brief = true;
-		resume_at_ready();
+		gate_start_answer();
 	}
 	return result;
 }
@@ -160,6 +180,7 @@ static void
 on_quit(int number)
 {
 	client_min_messages = WARNING;
+	gate_is_muted = false;
 	own_quit.sa_handler(number);
 }
 
@@ -184,18 +205,19 @@ gate_shake_hands(Port *port)
 {
 	const char *handshake = take_handshake(port);
 	struct sigaction quit = {.sa_handler = on_quit};
-	int			resumes;
+	int			shares;
 
 	if (!handshake || am_walsender)
 		return;
 	if (strlen(key) != KEY_LENGTH || strlen(handshake) < KEY_LENGTH ||
 		timingsafe_bcmp(handshake, key, KEY_LENGTH) != 0 ||
-		sscanf(handshake + KEY_LENGTH, ":%16" SCNx64 ":%1d", &gate_nonce, &resumes) != 2)
+		sscanf(handshake + KEY_LENGTH, ":%16" SCNx64 ":%1d", &gate_nonce, &shares) != 2)
 		ereport(FATAL,
 				errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 				errmsg("the parameter \"%s\" is reserved for this cluster's gates", GATE_PARAMETER));
 	gate_listens = true;
-	resume_takes_commands = resumes;
+	gate_shares = shares;
+	defaults_remember_base();
 	socket_methods = PqCommMethods;
 	reporting_methods = *socket_methods;
 	reporting_methods.putmessage = put_message;

@@ -1,20 +1,26 @@
 /*
  * The module's entry, and PostgreSQL's hooks. Without a gate's handshake, all that they do is to
- * shield the wait for the standbys.
+ * shield the wait for the standbys, and to lower the priority of clients.
  */
 #include "devral.h"
 
+#include <sys/resource.h>
+
+#include "access/parallel.h"
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "libpq/auth.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
+#include "replication/walsender.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 
 PG_MODULE_MAGIC;
+
+#define CLIENT_NICENESS 5
 
 static ClientAuthentication_hook_type next_authentication;
 static post_parse_analyze_hook_type next_analyse;
@@ -26,7 +32,17 @@ static object_access_hook_type next_object_access;
 static bool
 is_reporting(void)
 {
-	return gate_listens && !pins_inspecting && !proc_exit_inprogress;
+	return gate_listens && !errand_is_running && !proc_exit_inprogress;
+}
+
+/*
+ * Clients' work must not starve the heartbeat, replication or the start of a backend, which share
+ * its container's processor time. What that container gets of the machine stays the same.
+ */
+static void
+give_way(void)
+{
+	setpriority(PRIO_PROCESS, 0, CLIENT_NICENESS);
 }
 
 static void
@@ -34,8 +50,11 @@ on_authentication(Port *port, int status)
 {
 	if (next_authentication)
 		next_authentication(port, status);
-	if (status == STATUS_OK)
-		gate_shake_hands(port);
+	if (status != STATUS_OK)
+		return;
+	if (port->raddr.addr.ss_family != AF_UNIX && !am_walsender)
+		give_way();
+	gate_shake_hands(port);
 }
 
 static void
@@ -43,7 +62,11 @@ on_analyse(ParseState *state, Query *query, JumbleState *jumble)
 {
 	if (next_analyse)
 		next_analyse(state, query, jumble);
-	if (is_reporting())
+	if (!is_reporting())
+		return;
+	settings_saw_analysis();
+	/* A simple query has no parameters to look up, and needs no shape. */
+	if (state->p_paramref_hook)
 		statements_analysed(query);
 }
 
@@ -51,7 +74,7 @@ static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	if (is_reporting())
-		resume_check();
+		refusal_check();
 	(next_executor_start ? next_executor_start : standard_ExecutorStart) (query, flags);
 }
 
@@ -79,7 +102,7 @@ on_executor_end(QueryDesc *query)
 static void
 before_utility(const Node *statement)
 {
-	resume_check_utility(statement);
+	refusal_check_utility(statement);
 	transaction_saw_utility(statement);
 	pins_saw_utility(statement);
 	if (IsA(statement, VariableSetStmt) || IsA(statement, DiscardStmt))
@@ -119,13 +142,12 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 
 	/* All this is read first, since a rollback can free the statement. */
 	const bool	names_statements = reporting && statements_are_changed_by(statement);
+	const bool	discards_sequences = reporting && IsA(statement, DiscardStmt) &&
+		(castNode(DiscardStmt, statement)->target == DISCARD_ALL || castNode(DiscardStmt, statement)->target == DISCARD_SEQUENCES);
 	const bool	is_answered = reporting && context == PROCESS_UTILITY_TOPLEVEL && planned->canSetTag && completion;
 	const bool	is_last = is_answered && ends_request(planned, text);
 	const QueryCompletion usual = {is_answered ? CreateCommandTag(statement) : CMDTAG_UNKNOWN, 0};
 
-	/* A function can bind a value too, and a client's own can run while its statements are restored. */
-	if (reporting && context == PROCESS_UTILITY_TOPLEVEL && resume_obey(statement, parameters))
-		return;
 	if (reporting)
 		before_utility(statement);
 	/* Anywhere else it fails, perhaps in a subtransaction, whose end would not lower the shield. */
@@ -147,7 +169,9 @@ on_utility(PlannedStmt *planned, const char *text, bool read_only, ProcessUtilit
 	}
 	PG_END_TRY();
 	if (names_statements)
-		statements_report_change(planned, text);
+		statements_report_change(planned->utilityStmt);
+	if (discards_sequences)
+		sequences_saw_discard();
 	if (is_answered)
 		marker_saw_end(completion->commandTag == CMDTAG_UNKNOWN ? &usual : completion, is_last);
 }
@@ -159,11 +183,13 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void 
 		next_object_access(access, class, object, part, argument);
 	if (access != OAT_FUNCTION_EXECUTE || !is_reporting())
 		return;
-	resume_check();
+	refusal_check();
 	if (object == F_SET_CONFIG)
 		settings_touched();
 	else if (object == F_PG_NOTIFY)
 		marker_saw_notify();
+	else if (object == F_CURRVAL || object == F_LASTVAL)
+		sequences_saw_read();
 	else
 		pins_saw_function(object);
 }
@@ -174,9 +200,12 @@ on_transaction(XactEvent event, void *unused pg_attribute_unused())
 	const bool	before = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
 	const bool	after = event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT;
 
+	/* A parallel worker commits once as it starts. */
+	if (before && IsParallelWorker())
+		give_way();
 	if (before && is_reporting())
 	{
-		resume_check_commit();
+		refusal_check_commit();
 		pins_before_commit();
 	}
 	if (before && GetTopTransactionIdIfAny() != InvalidTransactionId)

@@ -6,12 +6,10 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "executor/spi.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/proc.h"
 #include "utils/fmgroids.h"
@@ -30,9 +28,6 @@ static const char listing[] =
 	" EXISTS (SELECT FROM pg_catalog.pg_cursor() WHERE is_holdable)";
 
 #define LISTED_PINS (PIN_LISTEN | PIN_TEMPORARY_OBJECT | PIN_HELD_CURSOR)
-
-/* The module's own query is running. */
-bool		pins_inspecting;
 
 static uint8 pins;
 
@@ -107,6 +102,8 @@ pins_saw_function(Oid function)
 			pins_add(PIN_ADVISORY_LOCK);
 			break;
 		case F_SETSEED:
+		case F_PG_BACKUP_START:
+		case F_PG_REPLICATION_ORIGIN_SESSION_SETUP:
 			pins_add(PIN_HIDDEN_STATE);
 			break;
 		default:
@@ -171,8 +168,8 @@ holds_advisory_lock(void)
 	return holds;
 }
 
-static int
-run_listing(void)
+static void
+list_pins(void)
 {
 	int			found = 0;
 
@@ -188,38 +185,7 @@ run_listing(void)
 	}
 	PopActiveSnapshot();
 	SPI_finish();
-	return found;
-}
-
-/* In a transaction of its own, which neither the session's privileges nor a cancel can fail. */
-static int
-list_pins(void)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	volatile int found = 0;
-	Oid			user;
-	int			security;
-
-	HOLD_INTERRUPTS();
-	pins_inspecting = true;
-	PG_TRY();
-	{
-		StartTransactionCommand();
-		XactIsoLevel = XACT_READ_COMMITTED;
-		GetUserIdAndSecContext(&user, &security);
-		SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, security | SECURITY_RESTRICTED_OPERATION);
-		found = run_listing();
-		SetUserIdAndSecContext(user, security);
-		CommitTransactionCommand();
-	}
-	PG_FINALLY();
-	{
-		pins_inspecting = false;
-	}
-	PG_END_TRY();
-	RESUME_INTERRUPTS();
-	MemoryContextSwitchTo(caller);
-	return found;
+	pins_set((pins & ~LISTED_PINS) | found);
 }
 
 /* Call outside any transaction. Inside one, an open cursor can still take a lock with no word. */
@@ -234,7 +200,16 @@ pins_review(void)
 		/* If the query fails, PostgreSQL comes here again, and the session stays pinned. */
 		must_list = false;
 		pins_add(LISTED_PINS);
-		pins_set((pins & ~LISTED_PINS) | list_pins());
+		errand_run(list_pins);
 	}
 	pins_set(pins & ~PIN_UNREPORTED);
+}
+
+/* The gate remembers an unlogged write. Any other pin is one that a login trigger has left. */
+void
+pins_change_hands(void)
+{
+	pins &= ~PIN_UNLOGGED_WRITE;
+	if (pins)
+		gate_report(REPORT_PINS, &pins, sizeof pins);
 }

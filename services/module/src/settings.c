@@ -1,13 +1,34 @@
 /*
- * Reports the settings that the session has made, and puts them in force on another backend. The
- * gate keeps the report without reading it.
+ * Reports the session's defaults and the settings that it has made, and puts them in force on
+ * another backend. The gate keeps the report without reading it.
  */
 #include "devral.h"
 
+#include "common/hashfn.h"
 #include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "parser/parse_expr.h"
+#include "pgtime.h"
+#include "utils/array.h"
 #include "utils/guc.h"
-#include "utils/guc_tables.h"
 #include "utils/memutils.h"
+
+/* One of a report's settings. With no value, only its name is known to the session. */
+typedef struct Entry
+{
+	const char *name;
+	const char *value;
+	GucSource	source;
+	GucContext	context;
+	Oid			role;
+} Entry;
+
+/* The settings that decide what a statement's literals mean. */
+typedef struct Reading
+{
+	const pg_tz *zone;
+	int			styles[5];
+} Reading;
 
 /* Something may have been set since the last report. A login trigger can be the first to. */
 static bool touched = true;
@@ -16,7 +37,11 @@ static bool touched = true;
 static bool changed;
 
 static StringInfoData reported;
-static int	reported_count;
+static long reported_count;
+
+/* A cached plan may have been made under other settings than the reported ones. */
+static bool plans_are_mixed;
+static Reading reported_reading;
 
 void
 settings_touched(void)
@@ -24,123 +49,228 @@ settings_touched(void)
 	touched = true;
 }
 
+static Reading
+reading(void)
+{
+	return (Reading) {session_timezone, {DateStyle, DateOrder, IntervalStyle, Array_nulls, Transform_null_equals}};
+}
+
+void
+settings_saw_analysis(void)
+{
+	const Reading now = reading();
+
+	plans_are_mixed |= now.zone != reported_reading.zone || memcmp(now.styles, reported_reading.styles, sizeof now.styles) != 0;
+}
+
 /* Those that cannot be reset belong to one transaction, or are the random seed. */
 static bool
 is_carried(const struct config_generic *setting)
 {
-	return !(setting->flags & GUC_NO_RESET) && setting->context != PGC_INTERNAL;
+	return !(setting->flags & GUC_NO_RESET) && !defaults_is_fixed(setting);
 }
 
 /* Whether the commit under way keeps a new value. */
 bool
 settings_will_change(void)
 {
-	struct config_generic **all;
-	int			count;
+	const struct config_generic *setting;
+	HASH_SEQ_STATUS scan;
 
 	if (!touched || changed)
 		return changed;
-	all = get_guc_variables(&count);
-	for (int index = 0; index < count; index++)
-		for (const GucStack *level = all[index]->stack; level; level = level->prev)
-		{
-			const bool	stays = level->state == GUC_SET || level->state == GUC_SET_LOCAL;
-
-			changed |= stays && is_carried(all[index]);
-		}
+	hash_seq_init(&scan, private_settings());
+	while ((setting = private_next_setting(&scan)))
+		for (const GucStack *level = setting->stack; level; level = level->prev)
+			changed |= (level->state == GUC_SET || level->state == GUC_SET_LOCAL) && is_carried(setting);
 	if (find_option("seed", false, false, ERROR)->source == PGC_S_SESSION)
 		pins_add(PIN_HIDDEN_STATE);
-	pfree(all);
 	/* SET LOCAL leaves nothing behind, unless its name is new. */
-	touched = changed || count != reported_count;
+	touched = changed || hash_get_num_entries(private_settings()) != reported_count;
 	return changed;
 }
 
 static void
-append_text(StringInfo report, const char *text)
+write_entry(StringInfo report, Entry entry)
 {
-	appendBinaryStringInfo(report, text, strlen(text) + 1);
+	appendBinaryStringInfo(report, entry.name, strlen(entry.name) + 1);
+	pq_sendbyte(report, entry.source);
+	if (entry.source == PGC_S_DEFAULT)
+		return;
+	pq_sendbyte(report, entry.context);
+	pq_sendint32(report, entry.role);
+	appendBinaryStringInfo(report, entry.value, strlen(entry.value) + 1);
+}
+
+static Entry
+read_entry(StringInfo report)
+{
+	Entry		entry = {.name = pq_getmsgrawstring(report)};
+
+	entry.source = pq_getmsgbyte(report);
+	if (entry.source == PGC_S_DEFAULT)
+		return entry;
+	entry.context = pq_getmsgbyte(report);
+	entry.role = pq_getmsgint(report, 4);
+	entry.value = pq_getmsgrawstring(report);
+	return entry;
 }
 
 static void
-append_setting(StringInfo report, struct config_generic *setting)
+write_setting(StringInfo report, struct config_generic *setting)
 {
-	const bool	is_set = setting->source == PGC_S_SESSION;
+	if (defaults_has(setting))
+		write_entry(report, (Entry) {setting->name, defaults_value(setting), setting->reset_source, setting->reset_scontext, setting->reset_srole});
+	if (setting->source == PGC_S_SESSION)
+	{
+		const char *value = setting->vartype == PGC_REAL ?
+			psprintf("%.17g", *((struct config_real *) setting)->variable) : ShowGUCOption(setting, false);
 
+		write_entry(report, (Entry) {setting->name, value, PGC_S_SESSION, setting->scontext, setting->srole});
+	}
 	/* A name that was set and then reset reads as empty, where an unknown one is an error. */
-	if (!is_carried(setting) || !(is_set || (setting->flags & GUC_CUSTOM_PLACEHOLDER)))
-		return;
-	append_text(report, setting->name);
-	pq_sendbyte(report, is_set);
-	if (!is_set)
-		return;
-	pq_sendbyte(report, setting->scontext);
-	pq_sendint32(report, setting->srole);
-	if (setting->vartype == PGC_REAL)
-		append_text(report, psprintf("%.17g", *((struct config_real *) setting)->variable));
-	else
-		append_text(report, ShowGUCOption(setting, false));
+	else if (!defaults_has(setting))
+		write_entry(report, (Entry) {.name = setting->name, .source = PGC_S_DEFAULT});
+}
+
+static int
+by_name(const ListCell *one, const ListCell *other)
+{
+	return strcmp(((const struct config_generic *) lfirst(one))->name, ((const struct config_generic *) lfirst(other))->name);
+}
+
+static bool
+is_listed(const struct config_generic *setting)
+{
+	return is_carried(setting) &&
+		(setting->source == PGC_S_SESSION || defaults_has(setting) || (setting->flags & GUC_CUSTOM_PLACEHOLDER));
+}
+
+static void
+write_all(StringInfo report)
+{
+	struct config_generic *user = find_option("session_authorization", false, false, ERROR);
+	struct config_generic *role = find_option("role", false, false, ERROR);
+	struct config_generic *setting;
+	HASH_SEQ_STATUS scan;
+	List	   *listed = NIL;
+	ListCell   *cell;
+
+	hash_seq_init(&scan, private_settings());
+	while ((setting = private_next_setting(&scan)))
+		if (is_listed(setting) && setting != user && setting != role)
+			listed = lappend(listed, setting);
+	list_sort(listed, by_name);
+	foreach(cell, listed)
+		write_setting(report, lfirst(cell));
+	/* A default role is the authenticated user's to take, and a new user resets the role. */
+	if (defaults_has(role))
+		write_entry(report, (Entry) {role->name, defaults_value(role), role->reset_source, role->reset_scontext, role->reset_srole});
+	if (is_listed(user))
+		write_setting(report, user);
+	if (role->source == PGC_S_SESSION)
+		write_entry(report, (Entry) {role->name, ShowGUCOption(role, false), PGC_S_SESSION, role->scontext, role->srole});
+}
+
+/* Of all in a report that can bear on a plan. */
+static uint64
+digest(StringInfoData report)
+{
+	uint64		sum = 0;
+
+	for (report.cursor = 0; report.cursor < report.len;)
+	{
+		const int	start = report.cursor;
+
+		if (strcmp(read_entry(&report).name, "application_name") != 0)
+			sum = hash_bytes_extended((const unsigned char *) report.data + start, report.cursor - start, sum);
+	}
+	return sum;
+}
+
+static bool
+is_reported(const StringInfoData *report)
+{
+	return reported.data && report->len == reported.len && memcmp(report->data, reported.data, report->len) == 0;
+}
+
+static void
+keep(const StringInfoData *report)
+{
+	if (!reported.data)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		initStringInfo(&reported);
+		MemoryContextSwitchTo(caller);
+	}
+	plans_are_mixed |= digest(*report) != digest(reported);
+	resetStringInfo(&reported);
+	appendBinaryStringInfo(&reported, report->data, report->len);
+	reported_reading = reading();
 }
 
 /* Call outside any transaction. */
 void
 settings_report(void)
 {
-	struct config_generic *user;
-	struct config_generic *role;
-	struct config_generic **all;
 	StringInfoData report;
 
 	if (!touched)
 		return;
 	touched = changed = false;
-	user = find_option("session_authorization", false, false, ERROR);
-	role = find_option("role", false, false, ERROR);
-	all = get_guc_variables(&reported_count);
+	reported_count = hash_get_num_entries(private_settings());
 	initStringInfo(&report);
-	for (int index = 0; index < reported_count; index++)
-		if (all[index] != user && all[index] != role)
-			append_setting(&report, all[index]);
-	/* Last, as they take privileges away. */
-	append_setting(&report, user);
-	append_setting(&report, role);
+	write_all(&report);
 	if (report.len > REPORT_LIMIT)
 		pins_add(PIN_TOO_LARGE);
-	else if (report.len != reported.len || (report.len > 0 && memcmp(report.data, reported.data, report.len) != 0))
+	else if (!is_reported(&report) || gate_request == 0)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-		if (!reported.data)
-			initStringInfo(&reported);
-		MemoryContextSwitchTo(caller);
-		resetStringInfo(&reported);
-		appendBinaryStringInfo(&reported, report.data, report.len);
+		keep(&report);
 		gate_report(REPORT_SETTINGS, report.data, report.len);
 	}
 	pfree(report.data);
-	pfree(all);
 }
 
 /* Each is set with the privileges that it was first set with, as by a SECURITY DEFINER function. */
-void
-settings_restore(StringInfo report)
+static void
+put_in_force(StringInfo report)
 {
-	touched = true;
+	MemoryContext caller = CurrentMemoryContext;
+
+	StartTransactionCommand();
+	defaults_clear_all();
 	while (report->cursor < report->len)
 	{
-		const char *name = pq_getmsgrawstring(report);
-		GucContext	context;
-		Oid			role;
+		const Entry entry = read_entry(report);
 
-		if (!pq_getmsgbyte(report))
-		{
-			/* Looking for a name with a dot makes it known. */
-			find_option(name, true, true, DEBUG1);
-			continue;
-		}
-		context = pq_getmsgbyte(report);
-		role = pq_getmsgint(report, 4);
-		set_config_option_ext(name, pq_getmsgrawstring(report), context, PGC_S_SESSION, role,
-							  GUC_ACTION_SET, true, ERROR, false);
+		if (entry.value)
+			defaults_set(entry.name, entry.value, entry.context, entry.source, entry.role);
+		else
+			find_option(entry.name, true, true, DEBUG1);
 	}
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+	keep(report);
+	reported_count = hash_get_num_entries(private_settings());
+}
+
+/* No client gets a plan in which another's time zone, or any other setting, has been worked in. */
+void
+settings_adopt(StringInfo report)
+{
+	if (!is_reported(report))
+		put_in_force(report);
+	if (plans_are_mixed)
+		ResetPlanCache();
+	plans_are_mixed = false;
+}
+
+/* Call in a transaction, before a new login's defaults are set. */
+void
+settings_start_afresh(void)
+{
+	defaults_clear_all();
+	ResetPlanCache();
+	touched = true;
 }

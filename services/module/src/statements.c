@@ -1,10 +1,11 @@
 /*
- * Reports what the gate cannot see of prepared statements: those that SQL makes and drops, and
- * each one's shape, which is a hash of the types that it takes and gives. A driver decodes rows by
- * the types that it was first told, so a statement that is prepared again must keep its shape.
+ * Reports the session's prepared statements: a named one's definition, and the unnamed one's shape,
+ * which is a hash of the types that it takes and gives. A driver decodes rows by the types that it
+ * was first told, so a statement that is made again must keep them.
  */
 #include "devral.h"
 
+#include "commands/prepare.h"
 #include "common/hashfn.h"
 #include "common/keywords.h"
 #include "libpq/pqformat.h"
@@ -15,6 +16,11 @@
 
 /* Of the last statement that was analysed. An empty one never is. */
 static uint32 shape;
+
+/* What the gate has said of the next Parse: its name, or that it is the gate's own. */
+static char next_name[NAMEDATALEN];
+static bool next_is_repeated;
+static uint32 next_shape;
 
 static bool
 add_parameters(Node *node, void *unused)
@@ -51,30 +57,58 @@ statements_analysed(Query *query)
 		add_parameters((Node *) query, NULL);
 }
 
-/* Call just before ParseComplete. */
 void
-statements_report_shape(void)
+statements_expect_name(const char *name)
 {
-	const uint32 sent = pg_hton32(statements_none_in(debug_query_string) ? 0 : shape);
-
-	gate_report(REPORT_SHAPE, &sent, sizeof sent);
+	strlcpy(next_name, name, sizeof next_name);
 }
 
-static void
-report_prepared(const PrepareStmt *prepare, const char *text, size_t length)
+void
+statements_expect_shape(uint32 expected)
 {
+	next_is_repeated = true;
+	next_shape = expected;
+}
+
+void
+statements_expect_nothing(void)
+{
+	next_name[0] = '\0';
+	next_is_repeated = false;
+}
+
+/* One that is too large is reported with no definition. */
+static void
+report_prepared(const char *name)
+{
+	const PreparedStatement *statement = FetchPreparedStatement(name, true);
 	StringInfoData report;
 
-	if (length > REPORT_LIMIT)
-	{
-		pins_add(PIN_TOO_LARGE);
-		return;
-	}
+	shelf_saw_change();
 	initStringInfo(&report);
-	pq_sendint32(&report, shape);
-	pq_sendstring(&report, prepare->name);
-	pq_sendtext(&report, text, length);
+	pq_sendstring(&report, statement->stmt_name);
+	appendBinaryStringInfo(&report, statement->stmt_name, strlen(statement->stmt_name) + 1);
+	if (strlen(statement->plansource->query_string) <= REPORT_LIMIT)
+		definition_write(&report, statement->plansource, statement->from_sql);
 	gate_report_buffer(REPORT_PREPARED, &report);
+}
+
+/* Call just before ParseComplete. False if the client does not wait for that. */
+bool
+statements_parsed(void)
+{
+	const uint32 found = statements_none_in(debug_query_string) ? 0 : shape;
+	const uint32 sent = pg_hton32(found);
+	const bool	is_repeated = next_is_repeated;
+
+	if (is_repeated && found != next_shape)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cached plan must not change result type"));
+	if (next_name[0])
+		report_prepared(next_name);
+	else if (!is_repeated)
+		gate_report(REPORT_SHAPE, &sent, sizeof sent);
+	statements_expect_nothing();
+	return !is_repeated;
 }
 
 /* With no name, all are dropped. */
@@ -83,6 +117,7 @@ report_deallocated(const char *name)
 {
 	StringInfoData report;
 
+	shelf_saw_change();
 	initStringInfo(&report);
 	pq_sendstring(&report, name ? name : "");
 	gate_report_buffer(REPORT_DEALLOCATED, &report);
@@ -97,18 +132,12 @@ statements_are_changed_by(const Node *statement)
 
 /* Call once such a statement has succeeded. No rollback undoes it. */
 void
-statements_report_change(const PlannedStmt *planned, const char *text)
+statements_report_change(const Node *statement)
 {
-	Node	   *statement = planned->utilityStmt;
-
 	if (IsA(statement, PrepareStmt))
-	{
-		const char *own = text + Max(planned->stmt_location, 0);
-
-		report_prepared(castNode(PrepareStmt, statement), own, planned->stmt_len > 0 ? (size_t) planned->stmt_len : strlen(own));
-	}
+		report_prepared(((const PrepareStmt *) statement)->name);
 	else if (IsA(statement, DeallocateStmt))
-		report_deallocated(castNode(DeallocateStmt, statement)->name);
+		report_deallocated(((const DeallocateStmt *) statement)->name);
 	else
 		report_deallocated(NULL);
 }

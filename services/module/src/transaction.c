@@ -4,6 +4,7 @@
  */
 #include "devral.h"
 
+#include "libpq/pqformat.h"
 #include "utils/snapmgr.h"
 
 static bool has_worked;
@@ -38,4 +39,29 @@ transaction_report(void)
 		return;
 	memcpy(reported, mode, sizeof mode);
 	gate_report(REPORT_MODE, mode, sizeof mode);
+}
+
+void
+transaction_forget_report(void)
+{
+	reported[0] = UINT8_MAX;
+}
+
+/* Takes a ReadyForQuery's status and a mode, and opens a transaction to match. */
+void
+transaction_adopt(StringInfo command)
+{
+	const int	status = pq_getmsgbyte(command);
+	const char *mode = pq_getmsgbytes(command, 3);
+
+	if (status == 'I')
+		return;
+	StartTransactionCommand();
+	BeginTransactionBlock();
+	XactIsoLevel = mode[0];
+	XactReadOnly = mode[1];
+	XactDeferrable = mode[2];
+	CommitTransactionCommand();
+	if (status == 'E')
+		AbortCurrentTransaction();
 }

@@ -13,6 +13,7 @@ use devral_cluster::{
     Policy, Record, Stamped, Term,
     api::{NodeStatus, Request},
     node::{Node, Refusal},
+    sharing::Ledger,
     versions::Abilities,
 };
 use devral_link::{Link, control::Route};
@@ -23,8 +24,16 @@ use hyper::{
     body::{Frame, Incoming},
 };
 use serde::de::DeserializeOwned;
-use std::{convert::Infallible, sync::Arc, time::Duration};
-use tokio::{net::TcpListener, sync::watch, time::timeout};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+use tokio::{
+    net::TcpListener,
+    sync::{Mutex, watch},
+    time::timeout,
+};
 
 const REQUEST_LIMIT: usize = 1024;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
@@ -39,6 +48,7 @@ pub struct Control {
     statuses: watch::Receiver<NodeStatus>,
     barrier: Arc<Barrier>,
     registry: Arc<Registry>,
+    ledger: Arc<Mutex<Ledger>>,
     drain: Drain,
     watchers: Watchers,
     interval: Duration,
@@ -61,6 +71,7 @@ impl Control {
             statuses,
             barrier: Arc::default(),
             registry: Arc::default(),
+            ledger: Arc::default(),
             drain,
             interval: policy.interval,
         }
@@ -104,6 +115,14 @@ impl Control {
             },
             Some(Route::Drained) => match read(request.into_body()).await {
                 Ok(term) => json(&self.drain.gate_is_done(term)),
+                Err(why) => text(StatusCode::BAD_REQUEST, why),
+            },
+            Some(Route::Claim) => match read(request.into_body()).await {
+                Ok(claim) => json(&(self.ledger.lock().await).allot(
+                    claim,
+                    self.drain.gates(),
+                    Instant::now(),
+                )),
                 Err(why) => text(StatusCode::BAD_REQUEST, why),
             },
             None => text(StatusCode::NOT_FOUND, "no such route"),

@@ -31,6 +31,10 @@ impl Drain {
         Gate(self.clone())
     }
 
+    pub fn gates(&self) -> usize {
+        self.0.borrow().watching
+    }
+
     pub fn gate_is_done(&self, term: Term) {
         (self.0).send_modify(|gates| gates.drained = Some((term, gates.done_with(term) + 1)));
     }

@@ -259,6 +259,25 @@ fn all_gates_share_one_limit() {
 }
 
 #[test]
+fn with_a_client_limit_pools_are_held_to_that() {
+    for (client_limit, verdict) in [
+        ("", Exceeds),
+        ("79", Exceeds),
+        ("80", Fits),
+        ("many", Unknown),
+    ] {
+        let limits = json!({"DEVRAL_CONNECTION_LIMIT": "16", "DEVRAL_CLIENT_LIMIT": client_limit});
+        let gate = json!({"labels": {"devral.part": "gate"}, "environment": limits});
+        let app = json!({"scale": 10, "labels": {"devral.database": "gate"}, "environment": {"DEVRAL_POOL_SIZE": "8"}});
+        assert_eq!(
+            only(json!({"gate": gate, "app": app})),
+            (80, verdict),
+            "{client_limit}"
+        );
+    }
+}
+
+#[test]
 fn labels_override_and_are_checked() {
     let labelled =
         |labels| json!({"labels": labels, "environment": {"URL": "postgres://pg/shop?pool=99"}});

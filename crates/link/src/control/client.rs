@@ -6,8 +6,10 @@ use bytes::Bytes;
 use devral_cluster::{
     Term,
     api::{Credentials, NodeStatus, Request},
+    sharing::{Allotment, Claim},
 };
 use hyper::StatusCode;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::route::Route;
 use crate::link::Link;
@@ -50,21 +52,35 @@ impl<'a> Client<'a> {
         self.call(Route::Control, body, deadline).await.map(drop)
     }
 
-    /// Whether the node got a new write acknowledged in `term`.
-    pub async fn barrier(self, term: Term, deadline: Duration) -> Result<bool, CallError> {
-        let body: Vec<u8> = serde_json::to_vec(&term)?;
-        let answer: Bytes = self.call(Route::Barrier, body, deadline).await?;
-        Ok(is_of(term, &answer))
-    }
-
     /// Nothing if the node cannot say, as one of release 0.1 cannot.
     pub async fn credentials(
         self,
         role: &str,
         deadline: Duration,
     ) -> Result<Option<Credentials>, CallError> {
-        let body: Vec<u8> = serde_json::to_vec(role)?;
-        match self.send(Route::Credentials, body, deadline).await? {
+        self.call_if_known(Route::Credentials, &role, deadline)
+            .await
+    }
+
+    /// Nothing from a node of release 0.1.
+    pub async fn claim(
+        self,
+        claim: &Claim,
+        deadline: Duration,
+    ) -> Result<Option<Allotment>, CallError> {
+        self.call_if_known(Route::Claim, claim, deadline).await
+    }
+
+    async fn call_if_known<T: DeserializeOwned>(
+        self,
+        route: Route,
+        body: &impl Serialize,
+        deadline: Duration,
+    ) -> Result<Option<T>, CallError> {
+        match self
+            .send(route, serde_json::to_vec(body)?, deadline)
+            .await?
+        {
             (StatusCode::NOT_FOUND, _) => Ok(None),
             answer => Ok(serde_json::from_slice(&granted(answer)?)?),
         }
@@ -103,25 +119,5 @@ fn granted((status, answer): (StatusCode, Bytes)) -> Result<Bytes, CallError> {
         Ok(answer)
     } else {
         Err(CallError::Refused(String::from_utf8_lossy(&answer).into()))
-    }
-}
-
-/// A node of release 0.1 answers for whichever term it leads, and names that. After a rewind, a
-/// later term's write vouches for none of this one's.
-fn is_of(term: Term, answer: &[u8]) -> bool {
-    serde_json::from_slice::<Term>(answer).is_ok_and(|answered| answered == term)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_write_of_the_same_term_passes_the_barrier() {
-        let answers: [&[u8]; 3] = [b"4", b"6", b""];
-        assert_eq!(
-            answers.map(|body| is_of(Term(4), body)),
-            [true, false, false]
-        );
     }
 }

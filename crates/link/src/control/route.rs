@@ -20,16 +20,19 @@ pub enum Route {
     Credentials,
     /// The body is a `Term`, of which one gate has no transaction open any more.
     Drained,
+    /// The body is a gate's `Claim` to backends. The answer is its `Allotment`.
+    Claim,
 }
 
 impl Route {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Watch,
         Self::Status,
         Self::Control,
         Self::Barrier,
         Self::Credentials,
         Self::Drained,
+        Self::Claim,
     ];
 
     pub fn find(method: &Method, path: &str) -> Option<Self> {
@@ -44,13 +47,16 @@ impl Route {
             Self::Barrier => "/barrier",
             Self::Credentials => "/credentials",
             Self::Drained => "/drained",
+            Self::Claim => "/claim",
         }
     }
 
     pub(crate) fn method(self) -> Method {
         match self {
             Self::Watch | Self::Status => Method::GET,
-            Self::Control | Self::Barrier | Self::Credentials | Self::Drained => Method::POST,
+            Self::Control | Self::Barrier | Self::Credentials | Self::Drained | Self::Claim => {
+                Method::POST
+            }
         }
     }
 

@@ -27,8 +27,7 @@ SELECT json_build_object(
     'clients', array(SELECT coalesce(host(client_addr), '127.0.0.1') FROM pg_stat_activity
         WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()))";
 /// Behind a gate, PostgreSQL sees only the gate's address. The gate's kernel knows the clients'.
-const SOCKETS: &str =
-    r#"echo "$DEVRAL_CONNECTION_LIMIT"; cat /proc/net/tcp /proc/net/tcp6 2>/dev/null; true"#;
+const SOCKETS: &str = r#"echo "${DEVRAL_CLIENT_LIMIT:-$DEVRAL_CONNECTION_LIMIT}"; cat /proc/net/tcp /proc/net/tcp6 2>/dev/null; true"#;
 const ESTABLISHED: &str = "01";
 
 #[derive(Deserialize)]

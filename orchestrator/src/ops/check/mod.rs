@@ -9,11 +9,13 @@ use anyhow::{Context, Result};
 use devral_budget::{Budget, Database, Uncounted, Verdict};
 use serde_json::{Value, json};
 
+use super::gates::{self, Gate};
 use crate::docker::project::Project;
 
 pub struct Assessment {
     accounts: Vec<Account>,
     uncounted: Vec<Uncounted>,
+    gates: Vec<Gate>,
 }
 
 struct Account {
@@ -31,6 +33,7 @@ impl Assessment {
         Assessment {
             accounts: accounts.collect(),
             uncounted: budget.uncounted,
+            gates: Vec::new(),
         }
     }
 
@@ -61,6 +64,7 @@ impl Assessment {
                 )
             })?);
         }
+        assessment.gates = gates::ask(&project.engine, &containers).await;
         Ok(assessment)
     }
 
@@ -78,6 +82,7 @@ impl Assessment {
             "verdict": self.verdict(),
             "databases": self.accounts.iter().map(Account::to_json).collect::<Vec<_>>(),
             "uncounted": self.uncounted,
+            "gates": self.gates,
         })
     }
 }

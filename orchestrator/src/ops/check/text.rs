@@ -17,6 +17,7 @@ impl Display for Assessment {
                 label::MAX_CONNECTIONS
             ));
         }
+        paragraphs.extend(self.gates.iter().map(ToString::to_string));
         let notes = self.uncounted.iter().map(|uncounted| match uncounted {
             Uncounted::BehindPooler { service, pooler } => {
                 format!("{service} is counted through {pooler}.")
@@ -160,11 +161,10 @@ impl Account {
             replicas: client.replicas.value,
             overlap: 0,
         });
-        advice.extend(
-            as_it_is
-                .and_then(|change| alone.admit(change).err())
-                .map(|refusal| format!("{refusal}.")),
-        );
+        if let Some(refusal) = as_it_is.and_then(|change| alone.admit(change).err()) {
+            advice.push(format!("{refusal}."));
+            advice.extend(alone.sharing_cure(&refusal));
+        }
         advice.dedup();
         advice
     }

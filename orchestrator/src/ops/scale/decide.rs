@@ -37,6 +37,25 @@ pub enum Refusal {
     TooMany,
 }
 
+impl Refusal {
+    pub(super) fn explain(&self, budget: &Budget) -> String {
+        match self {
+            Self::Budget(over) | Self::Overlap(over) => with_cure(self, over, budget),
+            _ => self.to_string(),
+        }
+    }
+}
+
+pub(super) fn with_cure(
+    text: impl std::fmt::Display,
+    over: &devral_budget::Refusal,
+    budget: &Budget,
+) -> String {
+    budget
+        .sharing_cure(over)
+        .map_or(text.to_string(), |cure| format!("{text}.\n{cure}"))
+}
+
 pub struct Decision {
     pub count: u64,
     /// The pool size to write into the files.
@@ -221,7 +240,7 @@ fn check_single(
     let (reason, cure) = match fixed {
         _ if defined_part(definition) == Some(Part::Gate) => (
             "keeps the connection limit".to_owned(),
-            "raise DEVRAL_CONNECTION_LIMIT instead",
+            "raise DEVRAL_CLIENT_LIMIT or DEVRAL_CONNECTION_LIMIT instead",
         ),
         Some(port) => (
             format!("publishes host port {port}"),

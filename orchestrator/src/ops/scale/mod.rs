@@ -96,8 +96,8 @@ pub async fn run(
     for note in notes(project, request, &survey, &rotation).await? {
         progress.line(format!("note: {note}"));
     }
-    let decision =
-        decide::decide(request, definition, config.replicas(service), &survey).map_err(failure)?;
+    let decision = decide::decide(request, definition, config.replicas(service), &survey)
+        .map_err(|refusal| failure(refusal.explain(&survey.budget)))?;
 
     let settings = Settings {
         compose: &project.compose,

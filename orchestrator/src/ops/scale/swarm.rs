@@ -33,7 +33,10 @@ pub async fn run(
     let services = stack.services().await?;
     let service = named(&services, &request.service)?;
     let mut budget = service::budget(&services)?;
-    let from = admit(request, count, service, &budget).map_err(failure)?;
+    let from = admit(request, count, service, &budget).map_err(|refusal| match &refusal {
+        Refusal::Budget(over) => failure(super::decide::with_cure(&refusal, over, &budget)),
+        _ => failure(refusal),
+    })?;
     budget.set_running(&service.name, count);
     let remove = Step::Remove(format!("a task of {}", service.name));
     let mut report = Report {

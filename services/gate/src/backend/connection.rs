@@ -1,17 +1,32 @@
 //! A connection to PostgreSQL, and the gate's own requests on it.
 
-use std::io;
+use std::{
+    io,
+    pin::Pin,
+    task::{Context, Waker},
+    time::Duration,
+};
 
 use devral_link::Stream;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf, copy, sink},
+    time::timeout,
+};
 
 use crate::{
     routing::Target,
-    wire::message::{HEADER, length},
+    wire::{
+        command::Shelf,
+        error::{is_farewell, is_last},
+        message::{HEADER, Message, frame, length},
+        module::{Build, Identity, Report},
+    },
 };
 
 /// The most that the gate reads in answer to a login, or to requests of its own.
 const ANSWER_LIMIT: usize = 8 << 20;
+/// For an idle backend to end. PostgreSQL counts it until then.
+const CLOSING: Duration = Duration::from_secs(2);
 
 /// A server that has answered the startup packet.
 pub struct Backend {
@@ -19,22 +34,59 @@ pub struct Backend {
     pub server: Stream,
     /// That answer, which the client has yet to see.
     pub answer: Vec<u8>,
+    /// Empty unless the gate has logged in.
+    pub hello: Option<(Identity, Build)>,
+    /// For cancel requests.
+    pub key: Vec<u8>,
+    pub shelf: Shelf,
 }
 
 impl Backend {
-    /// Sends `count` requests, and returns all that answers them. It fails if the term ends first.
-    pub async fn exchange(&mut self, requests: &[u8], count: usize) -> io::Result<Vec<u8>> {
-        let (mut reader, mut writer) = tokio::io::split(&mut self.server);
-        let read = async {
-            let mut answers: Vec<u8> = Vec::new();
-            for _ in 0..count {
-                while receive(&mut reader, &mut answers).await?[0] != b'Z' {}
+    /// Sends a request, and returns its answer. It fails if the backend is ended from outside, or the term ends.
+    pub async fn exchange(&mut self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.converse(request, true).await
+    }
+
+    /// The same for a request that starts with a handover. What comes before that is dropped.
+    pub async fn hand_over(&mut self, request: &[u8]) -> io::Result<Vec<u8>> {
+        self.converse(request, false).await
+    }
+
+    async fn converse(&mut self, request: &[u8], mut has_begun: bool) -> io::Result<Vec<u8>> {
+        let talk = async {
+            send(&mut self.server, request).await?;
+            // Nothing follows the answer, but for the backend's last words.
+            let (mut server, mut answer) = (BufReader::new(&mut self.server), Vec::new());
+            loop {
+                let message = Message(receive(&mut server, &mut answer).await?);
+                if is_farewell(message) {
+                    return Err(io::ErrorKind::ConnectionAborted.into());
+                } else if is_last(message) || (has_begun && message.tag() == b'Z') {
+                    return Ok(answer);
+                } else if Report::read(message) == Some(Report::Handover) {
+                    (has_begun, answer) = (true, Vec::new());
+                }
             }
-            Ok(answers)
         };
-        let both = async { tokio::try_join!(read, send(&mut writer, requests)) };
-        let done = self.target.tenure.deposed.run_until_cancelled(both).await;
-        Ok(done.ok_or(io::ErrorKind::ConnectionAborted)??.0)
+        let done = self.target.tenure.deposed.run_until_cancelled(talk).await;
+        done.ok_or(io::ErrorKind::ConnectionAborted)?
+    }
+
+    /// Whether an idle backend is the primary's, and has neither spoken nor closed.
+    pub fn is_sound(&mut self) -> bool {
+        let (mut context, mut byte) = (Context::from_waker(Waker::noop()), [0]);
+        let read = Pin::new(&mut self.server).poll_read(&mut context, &mut ReadBuf::new(&mut byte));
+        read.is_pending() && !self.target.tenure.deposed.is_cancelled()
+    }
+
+    /// Ends an idle backend.
+    pub async fn close(mut self: Box<Self>) {
+        let end = async {
+            send(&mut self.server, &frame(b'X', &[])).await?;
+            copy(&mut self.server, &mut sink()).await
+        };
+        let _gone_anyway =
+            timeout(CLOSING, self.target.tenure.deposed.run_until_cancelled(end)).await;
     }
 }
 
@@ -56,7 +108,7 @@ pub async fn receive<'a>(
     Ok(&answers[start..])
 }
 
-pub async fn send(server: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
-    server.write_all(bytes).await?;
-    server.flush().await
+pub async fn send(peer: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    peer.write_all(bytes).await?;
+    peer.flush().await
 }

@@ -14,9 +14,10 @@ use super::{
 use crate::{
     routing::Target,
     wire::{
+        command::Shelf,
         error::{self, ADMIN_SHUTDOWN, CANNOT_CONNECT_NOW, NOT_AUTHORISED},
         message::Message,
-        module::Report,
+        module::{Build, Identity, Report},
         scram::{Claim, Keys, SASL, SASL_CONTINUE, SASL_FINAL},
     },
 };
@@ -32,16 +33,19 @@ pub async fn open(
     target: Target,
     packet: Vec<u8>,
     keys: Option<&Keys>,
-) -> anyhow::Result<Backend> {
+) -> anyhow::Result<Box<Backend>> {
     target.tenure.asked();
     let mut server = dial(link, &target).await?;
     send(&mut server, &packet).await?;
     let mut claim: Option<Claim> = keys.map(|keys| Claim::new(keys, &rand::random::<[u8; 18]>()));
-    let (mut answer, mut has_module): (Vec<u8>, bool) = (Vec::new(), false);
+    let (mut answer, mut key): (Vec<u8>, Vec<u8>) = Default::default();
+    let (mut hello, mut is_ready): (Option<(Identity, Build)>, bool) = (None, false);
     loop {
         let start: usize = answer.len();
         let message = Message(receive(&mut server, &mut answer).await?);
-        has_module |= matches!(Report::read(message), Some(Report::Hello(_)));
+        if let Some(Report::Hello(identity, build)) = Report::read(message) {
+            hello = Some((identity, build));
+        }
         match (message.tag(), &mut claim) {
             (b'E', _) => match error::code(message.body()) {
                 Some(CANNOT_CONNECT_NOW | ADMIN_SHUTDOWN) => bail!("it is starting or stopping"),
@@ -55,21 +59,26 @@ pub async fn open(
                     answer.truncate(start);
                 }
             }
+            (b'K', _) => key = message.body().to_vec(),
             // Without the module, the client could read the handshake.
             (b'Z', _) => {
+                is_ready = true;
                 break ensure!(
-                    has_module,
+                    hello.is_some(),
                     "it is of release 0.1; upgrade the store before the gate"
                 );
             }
             _ => {}
         }
     }
-    Ok(Backend {
+    Ok(Box::new(Backend {
         target,
         server,
         answer,
-    })
+        hello: hello.filter(|_| is_ready),
+        key,
+        shelf: Shelf::default(),
+    }))
 }
 
 /// The reply to an Authentication message, or nothing if that is for the client to see.

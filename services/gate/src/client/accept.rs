@@ -1,11 +1,11 @@
 //! The accept loop, and the life of one client's connection.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use devral_link::Stream;
 use devral_service::http::accept;
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncWriteExt, copy, sink},
     net::{TcpListener, TcpStream},
     sync::oneshot,
     time::{sleep, timeout},
@@ -36,7 +36,9 @@ pub async fn serve(
     loop {
         tokio::select! {
             () = &mut shutdown => break,
-            (socket, _) = accept(&listener) => tasks.spawn(attend(clients.clone(), socket, lobby.enter())),
+            (socket, peer) = accept(&listener) => {
+                tasks.spawn(attend(clients.clone(), socket, peer.ip().to_canonical(), lobby.enter()))
+            }
         };
         // Otherwise a flood is accepted faster than it is attended to, and the lobby bounds nothing.
         tokio::task::yield_now().await;
@@ -49,7 +51,12 @@ pub async fn serve(
     }
 }
 
-async fn attend(clients: Arc<Clients>, socket: TcpStream, ticket: oneshot::Receiver<()>) {
+async fn attend(
+    clients: Arc<Clients>,
+    socket: TcpStream,
+    address: IpAddr,
+    ticket: oneshot::Receiver<()>,
+) {
     if keep_alive(&socket).is_err() {
         return;
     }
@@ -64,20 +71,27 @@ async fn attend(clients: Arc<Clients>, socket: TcpStream, ticket: oneshot::Recei
     let Some(mut client) = client else { return };
     // Boxed, so that a socket in the lobby does not pay for a session's state.
     let outcome = match wish {
-        Ok(Wish::Login(startup)) => Box::pin(session(&clients, &mut client, startup)).await,
+        Ok(Wish::Login(startup)) => {
+            Box::pin(session(&clients, &mut client, address, startup)).await
+        }
         Ok(Wish::Cancel(packet)) => {
-            Box::pin(cancel::forward(&clients, &packet)).await;
+            Box::pin(cancel::forward(&clients, &mut client, &packet)).await;
             Ok(Vec::new())
         }
         Err(refusal) => Err(refusal),
     };
     let farewell = async {
-        match outcome {
-            Ok(last) => client.write_all(&last).await?,
+        match &outcome {
+            Ok(last) => client.write_all(last).await?,
             Err(Refusal::Told(fatal)) => client.write_all(&fatal.encode()).await?,
             Err(Refusal::Gone) => {}
         }
-        client.shutdown().await
+        client.shutdown().await?;
+        // To close with a request unread would reset the connection, and could lose that message.
+        if outcome.is_ok_and(|last| !last.is_empty()) {
+            copy(&mut client, &mut sink()).await?;
+        }
+        std::io::Result::Ok(())
     };
     let _client_gone = timeout(FAREWELL, farewell).await;
 }
@@ -86,9 +100,10 @@ async fn attend(clients: Arc<Clients>, socket: TcpStream, ticket: oneshot::Recei
 async fn session(
     clients: &Clients,
     client: &mut Stream,
+    address: IpAddr,
     startup: Vec<u8>,
 ) -> Result<Vec<u8>, Refusal> {
     let _slot = clients.slots.take()?;
-    let admitted = Box::pin(log_in(clients, client, startup)).await?;
+    let admitted = Box::pin(log_in(clients, client, address, startup)).await?;
     Ok(clients.sessions.serve(client, admitted).await)
 }

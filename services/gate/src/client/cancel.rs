@@ -1,8 +1,9 @@
 //! Cancel requests. They take no slot, and name a key that the gate gave out.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
-use tokio::time::timeout;
+use devral_link::Stream;
+use tokio::{io::AsyncWriteExt, time::timeout};
 
 use super::Clients;
 use crate::wire::startup::HEAD;
@@ -10,15 +11,19 @@ use crate::wire::startup::HEAD;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// A request for an unknown key is dropped.
-pub async fn forward(clients: &Clients, packet: &[u8]) {
+pub async fn forward(clients: &Clients, client: &mut Stream, packet: &[u8]) {
     let Some(handle) = clients.sessions.find(&packet[HEAD..]) else {
         return;
     };
-    if let Some((target, key, _turn)) = handle.cancel() {
-        let sent = target
-            .tenure
-            .deposed
-            .run_until_cancelled(clients.backends.cancel(&target, &key));
-        let _it_may_still_come = timeout(DEADLINE, sent).await;
+    let Some((target, key)) = handle.cancel() else {
+        return;
+    };
+    let sent = clients.backends.cancel(&target, &key);
+    let mut sent = pin!(target.tenure.deposed.run_until_cancelled(sent));
+    if timeout(DEADLINE, &mut sent).await.is_err() {
+        // The session keeps its backend for as long as the request may still come.
+        let _ = client.shutdown().await;
+        sent.await;
     }
+    handle.cancel_has_landed();
 }

@@ -1,19 +1,23 @@
 //! From a startup packet to a backend. The gate checks the password itself, so that it can open
 //! another backend for the same client later.
 
-use devral_link::{Stream, Tls};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    time::timeout,
-};
+use std::net::IpAddr;
 
-use super::{Clients, greeting::Refusal, hold::hold};
+use devral_link::{Stream, Tls};
+use tokio::{io::AsyncReadExt, time::timeout};
+
+use super::{
+    Clients,
+    greeting::Refusal,
+    hold::{hold, queue},
+};
 use crate::{
-    backend::Login,
+    backend::{Account, Login, send},
     session::Admitted,
     wire::{
         error::Fatal,
         message::{HEADER, length},
+        module::{Build, Nonce},
         scram::{Challenge, Keys, Verifier, offer},
         startup::Startup,
     },
@@ -22,38 +26,76 @@ use crate::{
 /// PostgreSQL's own limit for a SCRAM message.
 const PASSWORD_MESSAGE_LIMIT: usize = 1024 + HEADER;
 
-pub async fn log_in(
-    clients: &Clients,
+pub async fn log_in<'a>(
+    clients: &'a Clients,
     client: &mut Stream,
+    address: IpAddr,
     packet: Vec<u8>,
-) -> Result<Admitted, Refusal> {
-    let (backends, mut why) = (&clients.backends, String::new());
-    let late = |why: &String| Fatal::NoPrimary {
-        waited: clients.hold_timeout,
-        why: why.clone(),
-    };
-    if let Some(startup) = Startup::read(&packet).filter(|_| clients.moves_sessions)
-        && let held = hold(clients, client, backends.verifier(&startup.user, &mut why)).await?
-        && let Some((verifier, patience)) = held.ok_or_else(|| late(&why))?
-    {
-        let exchange = timeout(
-            patience,
-            check_password(client, clients.tls.as_ref(), &startup, verifier),
-        );
-        let (keys, last) = exchange.await.map_err(|_| Fatal::SlowPassword)??;
-        let login = Login { startup, keys };
-        let held = hold(clients, client, backends.log_in(&login, false, &mut why)).await?;
-        let (mut backend, nonce) = held.ok_or_else(|| late(&why))?;
-        backend.answer.splice(..0, last);
-        return Ok(Admitted {
-            backend,
-            movable: Some((login, nonce)),
-        });
+) -> Result<Admitted<'a>, Refusal> {
+    let (backends, nonce) = (&clients.backends, Nonce(rand::random()));
+    let mut role = String::new();
+    if let Some(startup) = Startup::read(&packet) {
+        role.clone_from(&startup.user);
+        let account = async |why: &mut String| backends.account(&startup.user, why).await;
+        if clients.moves_sessions
+            && let Some(account) = hold(clients, client, account).await?
+        {
+            return log_in_itself(clients, client, address, startup, account).await;
+        }
     }
-    let held = hold(clients, client, backends.offer(&packet, &mut why)).await?;
+    // No database has such a name, so no other client shares its group.
+    let mut seat = backends.pool.join(&role, b"\0", None, address);
+    queue(clients, client, &mut seat).await?.clear().await;
+    let backend = hold(clients, client, async |why| {
+        backends.offer(&packet, why).await
+    })
+    .await?;
     Ok(Admitted {
-        backend: held.ok_or_else(|| late(&why))?,
-        movable: None,
+        seat,
+        backend,
+        login: None,
+        nonce,
+    })
+}
+
+async fn log_in_itself<'a>(
+    clients: &'a Clients,
+    client: &mut Stream,
+    address: IpAddr,
+    startup: Startup,
+    account: Account,
+) -> Result<Admitted<'a>, Refusal> {
+    let (backends, nonce) = (&clients.backends, Nonce(rand::random()));
+    let exchange = check_password(client, clients.tls.as_ref(), &startup, account.verifier);
+    let (keys, last) = timeout(account.patience, exchange)
+        .await
+        .map_err(|_| Fatal::SlowPassword)??;
+    let cap: Option<usize> = account.connection_limit.filter(|&cap| cap > 0);
+    let mut seat = backends
+        .pool
+        .join(&startup.user, &startup.database, cap, address);
+    let mut login = Box::new(Login {
+        startup,
+        keys,
+        build: Build::default(),
+        is_barred: account.connection_limit == Some(0),
+    });
+    let mut backend = loop {
+        let grant = queue(clients, client, &mut seat).await?;
+        let greet = async |why: &mut String| backends.greet(grant, &login, nonce, why).await;
+        let backend = hold(clients, client, greet).await?;
+        if !backends.must_wait(&backend, &login) {
+            break backend;
+        }
+        seat.wait_again();
+    };
+    login.build = backend.hello.map_or(login.build, |(_, build)| build);
+    backend.answer.splice(..0, last);
+    Ok(Admitted {
+        seat,
+        backend,
+        login: Some(login),
+        nonce,
     })
 }
 
@@ -77,8 +119,7 @@ async fn check_password(
 
 /// Returns the body of the client's reply.
 async fn ask(client: &mut Stream, question: &[u8]) -> Result<Vec<u8>, Refusal> {
-    client.write_all(question).await?;
-    client.flush().await?;
+    send(client, question).await?;
     let mut header = [0; HEADER];
     client.read_exact(&mut header).await?;
     let mut body: Vec<u8> = match (header[0], length(&header)) {

@@ -11,10 +11,11 @@ mod slots;
 
 use std::time::Duration;
 
+use devral_cluster::sharing::GateStatus;
 use devral_link::Tls;
 use tokio_util::sync::CancellationToken;
 
-use crate::{backend::Backends, config::Config, session::Sessions};
+use crate::{backend::Backends, config::Config, metrics::METRICS, session::Sessions};
 pub use accept::serve;
 use slots::Slots;
 
@@ -36,7 +37,7 @@ impl Clients {
             tls: config.tls.clone(),
             hold_timeout: config.hold_timeout,
             moves_sessions: config.moves_sessions,
-            slots: Slots::new(config.limit),
+            slots: Slots::new(config),
             sessions: Sessions::new(config, backends.clone(), stopping.clone()),
             backends,
             stopping,
@@ -49,5 +50,11 @@ impl Clients {
 
     pub fn refresh_metrics(&self) {
         self.slots.refresh_metrics();
+        METRICS.show(&self.status());
+    }
+
+    pub fn status(&self) -> GateStatus {
+        let (clients, limit) = self.slots.count();
+        self.backends.pool.status(clients, limit)
     }
 }

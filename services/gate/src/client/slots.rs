@@ -1,20 +1,28 @@
-//! The connection limit as clients meet it: each takes a slot, or is refused.
+//! The client limit as clients meet it: each takes a slot, or is refused.
 
 use std::{sync::Mutex, time::Instant};
 
 use super::limit::Limit;
-use crate::{lock::lock, metrics::METRICS, wire::error::Fatal};
+use crate::{config::Config, lock::lock, metrics::METRICS, wire::error::Fatal};
 
 pub struct Slots {
     size: usize,
+    /// The variable that sets it.
+    setting: &'static str,
     limit: Mutex<Limit>,
     started: Instant,
 }
 
 impl Slots {
-    pub fn new(size: usize) -> Self {
+    pub fn new(config: &Config) -> Self {
+        let size: usize = config.client_limit;
         Self {
             size,
+            setting: if size == config.limit {
+                "DEVRAL_CONNECTION_LIMIT"
+            } else {
+                "DEVRAL_CLIENT_LIMIT"
+            },
             limit: Mutex::new(Limit::new(size)),
             started: Instant::now(),
         }
@@ -25,7 +33,15 @@ impl Slots {
             return Ok(Slot(self));
         }
         METRICS.rejections.inc();
-        Err(Fatal::Full { limit: self.size })
+        Err(Fatal::Full {
+            limit: self.size,
+            setting: self.setting,
+        })
+    }
+
+    /// How many are taken, and how many there are.
+    pub fn count(&self) -> (usize, usize) {
+        (lock(&self.limit).open(), self.size)
     }
 
     pub fn refresh_metrics(&self) {

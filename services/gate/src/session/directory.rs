@@ -6,9 +6,8 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    task::Waker,
 };
-
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{lock::lock, routing::Target};
 
@@ -17,28 +16,45 @@ const CANCEL_LIMIT: usize = 4;
 
 /// What a cancel request needs of a session.
 pub struct Handle {
-    /// Its backend's server, and the key that this gave.
-    backend: Mutex<Option<(Target, Vec<u8>)>>,
+    aim: Mutex<Aim>,
     cancelled: AtomicBool,
-    turns: Semaphore,
+    session: Waker,
 }
 
-impl Default for Handle {
-    fn default() -> Self {
-        Self {
-            backend: Mutex::default(),
-            cancelled: false.into(),
-            turns: Semaphore::new(CANCEL_LIMIT),
-        }
-    }
+#[derive(Default)]
+struct Aim {
+    /// Its backend's server, and the key that this gave.
+    backend: Option<(Target, Vec<u8>)>,
+    /// Requests that can still reach a backend.
+    in_flight: usize,
 }
 
 impl Handle {
-    /// Notes the wish, so that a takeover does not run the request again, and says where to send it.
-    pub fn cancel(&self) -> Option<(Target, Vec<u8>, SemaphorePermit<'_>)> {
+    pub(super) fn new(session: Waker) -> Self {
+        Self {
+            aim: Mutex::default(),
+            cancelled: false.into(),
+            session,
+        }
+    }
+
+    /// Notes the wish, so that no later backend runs the request, and says where to send it.
+    pub fn cancel(&self) -> Option<(Target, Vec<u8>)> {
         self.cancelled.store(true, Relaxed);
-        let (target, key) = lock(&self.backend).clone()?;
-        Some((target, key, self.turns.try_acquire().ok()?))
+        self.session.wake_by_ref();
+        let mut aim = lock(&self.aim);
+        let backend = aim
+            .backend
+            .clone()
+            .filter(|_| aim.in_flight < CANCEL_LIMIT)?;
+        aim.in_flight += 1;
+        Some(backend)
+    }
+
+    /// That request can have no further effect.
+    pub fn cancel_has_landed(&self) {
+        lock(&self.aim).in_flight -= 1;
+        self.session.wake_by_ref();
     }
 
     /// Whether there was a cancel request since the last call.
@@ -47,7 +63,15 @@ impl Handle {
     }
 
     pub(super) fn aim(&self, backend: Option<(Target, Vec<u8>)>) {
-        *lock(&self.backend) = backend;
+        lock(&self.aim).backend = backend;
+    }
+
+    /// False while a cancel request could still hit the backend's next client.
+    pub(super) fn let_go(&self) -> bool {
+        let mut aim = lock(&self.aim);
+        let is_clear: bool = aim.in_flight == 0;
+        aim.backend.take_if(|_| is_clear);
+        is_clear
     }
 }
 

@@ -1,24 +1,30 @@
 //! A client and its backends, one after another. `state` decides, with no I/O. `relay` moves the
-//! bytes, and `relocation` takes the session to a new primary.
+//! bytes, `rest` shares the backend between transactions, and `relocation` takes the session to a
+//! new primary.
 
+mod attend;
 mod directory;
+mod end;
 mod planted;
 mod relay;
 mod relocation;
+mod rest;
 mod socket;
 pub mod state;
 
-use std::{sync::Arc, time::Duration};
+use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 
 use devral_link::Stream;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    backend::{Backend, Backends, Login},
+    backend::{Backend, Backends, Login, Seat},
     config::{Config, Mistake},
+    routing::Tenure,
     wire::module::Nonce,
 };
 use directory::{Directory, Handle, Listing};
+use end::{End, count};
 use relay::Stop;
 use socket::Client;
 use state::State;
@@ -35,10 +41,12 @@ pub struct Sessions {
 }
 
 /// A client that has a backend, or a refusal from one.
-pub struct Admitted {
-    pub backend: Backend,
+pub struct Admitted<'a> {
+    pub seat: Seat<'a>,
+    pub backend: Box<Backend>,
     /// Empty if the gate only relays.
-    pub movable: Option<(Login, Nonce)>,
+    pub login: Option<Box<Login>>,
+    pub nonce: Nonce,
 }
 
 struct Session<'a> {
@@ -47,6 +55,10 @@ struct Session<'a> {
     state: State,
     handle: Arc<Handle>,
     listing: Option<Listing<'a>>,
+    seat: Seat<'a>,
+    /// Those of its last backend.
+    tenure: Arc<Tenure>,
+    nonce: Nonce,
 }
 
 impl Sessions {
@@ -67,29 +79,57 @@ impl Sessions {
     }
 
     /// Serves a client to the end, and returns the last that it is to be sent.
-    pub async fn serve(&self, client: &mut Stream, admitted: Admitted) -> Vec<u8> {
+    pub async fn serve(&self, client: &mut Stream, admitted: Admitted<'_>) -> Vec<u8> {
         let Admitted {
+            seat,
             mut backend,
-            mut movable,
+            mut login,
+            nonce,
         } = admitted;
+        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
         let mut session = Session {
             sessions: self,
             client: Client::new(client),
             state: State::new(rand::random()),
-            handle: Arc::default(),
+            handle: Arc::new(Handle::new(waker)),
             listing: None,
+            seat,
+            tenure: backend.target.tenure.clone(),
+            nonce,
         };
-        session
-            .state
-            .server_sent(&std::mem::take(&mut backend.answer));
+        (session.state).server_sent(&std::mem::take(&mut backend.answer));
         loop {
-            let stop: Stop = session.relay(&mut backend).await;
-            session.handle.aim(None);
-            // Boxed, so that a session does not carry a takeover's state all its life.
-            match Box::pin(session.relocate(backend, stop, movable.as_mut())).await {
-                Some(next) => backend = next,
-                None => return session.state.to_client,
+            match session.use_up(backend, login.as_deref_mut()).await {
+                Ok(next) => backend = next,
+                Err(end) => {
+                    session.end(end);
+                    return session.state.to_client;
+                }
             }
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Relays for as long as that goes, and returns the backend to go on with.
+    async fn use_up(
+        &mut self,
+        mut backend: Box<Backend>,
+        mut login: Option<&mut Login>,
+    ) -> Result<Box<Backend>, End> {
+        let stop: Stop = self.relay(&mut backend).await;
+        self.handle.aim(None);
+        let next: Option<Box<Backend>> = match stop {
+            Stop::GateStops => return Err(End::GateStops),
+            Stop::Rests => self.rest(backend).await?,
+            // Boxed, so that a session does not carry a takeover's state all its life.
+            Stop::Closed | Stop::Deposed => {
+                Box::pin(self.relocate(backend, stop, login.as_deref_mut())).await?
+            }
+        };
+        match next {
+            Some(backend) => Ok(backend),
+            None => self.come_back(login.ok_or(End::BackendAlone)?).await,
         }
     }
 }

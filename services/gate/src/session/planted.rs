@@ -8,8 +8,8 @@ use crate::{
     backend::Backend,
     config::Mistake,
     wire::{
-        message::Message,
-        module::{Commit, Extent, run, sync},
+        message::{Message, frame},
+        module::{Commit, Extent},
     },
 };
 
@@ -25,7 +25,9 @@ pub async fn guess(
         "SELECT WHERE pg_xact_status('{}') = 'committed'",
         xid.unwrap_or(0)
     );
-    let answers: Vec<u8> = backend.exchange(&[run(&sql), sync()].concat(), 1).await?;
+    let answers: Vec<u8> = backend
+        .exchange(&frame(b'Q', &[sql.as_bytes(), b"\0"]))
+        .await?;
     let committed: bool = Message::all(&answers).any(|message| message.tag() == b'D');
     Ok(xid.filter(|_| committed).map_or(Finding::Nothing, |xid| {
         Finding::Commit(Commit {

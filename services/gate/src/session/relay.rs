@@ -1,4 +1,5 @@
-//! Moves bytes between a client and one backend, until that closes or its primary is deposed.
+//! Moves bytes between a client and one backend, until that closes, its primary is deposed, or
+//! the session can do without it.
 
 use std::{
     future::poll_fn,
@@ -10,9 +11,14 @@ use tokio::io::AsyncWrite;
 
 use super::{
     Session,
-    socket::{poll_receive, poll_send},
+    socket::{BATCH, poll_receive, poll_send},
+    state::Activity,
 };
-use crate::{backend::Backend, metrics::METRICS, routing::Tenure};
+use crate::{
+    backend::{Backend, Reason},
+    metrics::METRICS,
+    routing::Tenure,
+};
 
 /// How much output is discarded for a client that has gone. Past it, closing is what stops the backend.
 const DISCARD_LIMIT: usize = 256 * 1024;
@@ -22,21 +28,28 @@ pub enum Stop {
     Closed,
     Deposed,
     GateStops,
+    Rests,
 }
 
 impl Session<'_> {
     /// The client's leaving does not end it: a slot is taken for as long as its backend lives.
     pub(super) async fn relay(&mut self, backend: &mut Backend) -> Stop {
         let tenure = backend.target.tenure.clone();
+        self.tenure.clone_from(&tenure);
+        if !backend.key.is_empty() {
+            (self.handle).aim(Some((backend.target.clone(), backend.key.clone())));
+        }
+        let (shares, first): (bool, u64) = (
+            self.sessions.backends.pool.shares,
+            self.state.request_number(),
+        );
         let mut undrained = Some(tenure.undrained.token());
         let mut deposed = pin!(tenure.deposed.cancelled());
         let mut draining = pin!(tenure.draining.cancelled());
         let mut stopping = pin!(self.sessions.stopping.cancelled());
         let mut is_shut: bool = false;
         poll_fn(|context| {
-            if self.handle.take_cancel() {
-                self.state.cancel();
-            }
+            self.heed_cancel();
             let is_deposed: bool = deposed.as_mut().poll(context).is_ready();
             let drains: bool = draining.as_mut().poll(context).is_ready();
             // What has already come from a deposed primary can still tell a commit's answer.
@@ -46,7 +59,16 @@ impl Session<'_> {
             if is_deposed {
                 return Poll::Ready(Stop::Deposed);
             }
+            // Once it has had an answer, its next request queues behind those of other clients.
+            if shares && !is_shut && self.rests(self.state.request_number() != first) {
+                return Poll::Ready(Stop::Rests);
+            }
+            self.state.is_wanted = shares && self.state.is_awaited() && self.seat.is_wanted();
             self.carry_requests(context, backend, drains, &mut is_shut);
+            if shares && !is_shut && self.rests(false) {
+                return Poll::Ready(Stop::Rests);
+            }
+            self.seat.holds_for(reason(self.state.activity()));
             if drains && self.state.is_drained() {
                 undrained.take();
             }
@@ -59,6 +81,12 @@ impl Session<'_> {
         .await
     }
 
+    fn rests(&self, was_served: bool) -> bool {
+        // What a client has sent before it closed is still run.
+        let may_wait: bool = !self.state.is_awaited() || (was_served && self.client.speaks);
+        may_wait && self.state.can_let_go() && self.handle.let_go()
+    }
+
     /// False once there is no more to read.
     fn carry_answers(&mut self, context: &mut Context, backend: &mut Backend) -> bool {
         loop {
@@ -69,7 +97,7 @@ impl Session<'_> {
             if self.client.discarded > Some(DISCARD_LIMIT) || self.state.is_withheld() {
                 return false;
             }
-            match poll_receive(context, &mut backend.server, |batch| {
+            match poll_receive(context, &mut backend.server, BATCH, |batch| {
                 self.state.server_sent(batch)
             }) {
                 Poll::Ready(true) => backend.target.tenure.answered(),
@@ -119,4 +147,15 @@ impl Session<'_> {
                 .is_ready();
         }
     }
+}
+
+fn reason(activity: Activity) -> Option<Reason> {
+    let (name, is_pin): (&str, bool) = match activity {
+        Activity::Idle => return None,
+        Activity::Running => return Some(Reason::RUNNING),
+        Activity::IdleInTransaction => ("idle_in_transaction", false),
+        Activity::Pinned(pin) => (pin.name(), true),
+        Activity::Relayed => ("relayed", true),
+    };
+    Some(Reason { name, is_pin })
 }

@@ -12,18 +12,21 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::state::State;
 
+pub const BATCH: usize = 64 * 1024;
+
 thread_local! {
-    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 64 * 1024]);
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; BATCH]);
 }
 
 /// Gives one batch to `take`. False if the peer has closed.
 pub fn poll_receive(
     context: &mut Context,
     stream: &mut Stream,
+    most: usize,
     take: impl FnOnce(&[u8]),
 ) -> Poll<bool> {
     BUFFER.with_borrow_mut(|buffer| {
-        let mut batch = ReadBuf::new(buffer);
+        let mut batch = ReadBuf::new(&mut buffer[..most.min(BATCH)]);
         let read: io::Result<()> = ready!(Pin::new(stream).poll_read(context, &mut batch));
         let is_open: bool = read.is_ok() && !batch.filled().is_empty();
         if is_open {
@@ -79,10 +82,12 @@ impl<'a> Client<'a> {
 
     /// True if there was news.
     pub fn listen(&mut self, context: &mut Context, state: &mut State) -> bool {
-        if !self.speaks || !state.has_room() {
+        if !self.speaks || state.room() == 0 {
             return false;
         }
-        let read = poll_receive(context, self.stream, |batch| state.client_sent(batch));
+        let read = poll_receive(context, self.stream, state.room(), |batch| {
+            state.client_sent(batch)
+        });
         self.speaks = read != Poll::Ready(false);
         read.is_ready()
     }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::message::frame;
+use super::message::{Message, frame};
 
 /// Why the gate ends a client's connection. Clients see it as a FATAL error from PostgreSQL.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fatal {
     #[error("sorry, too many clients already")]
-    Full { limit: usize },
+    Full { limit: usize, setting: &'static str },
+    #[error("no backend came free {0}")]
+    NoBackend(String),
     #[error("too many connections have not sent a startup packet")]
     Crowded,
     #[error("no startup packet arrived within {0:?}")]
@@ -41,13 +43,15 @@ pub enum Fatal {
     NotCommitted,
     #[error("the request has no answer, because its backend was lost: {0}")]
     Unanswered(&'static str),
+    #[error("terminating connection because its role or its database has been dropped")]
+    Replaced,
     #[error("terminating connection because the gate is shutting down")]
     Stopping,
 }
 
 pub const TOO_MANY_CONNECTIONS: &str = "53300";
 pub const ADMIN_SHUTDOWN: &str = "57P01";
-pub const CRASH_SHUTDOWN: &str = "57P02";
+const CRASH_SHUTDOWN: &str = "57P02";
 pub const CANNOT_CONNECT_NOW: &str = "57P03";
 pub const NOT_AUTHORISED: &str = "28000";
 const SERIALIZATION_FAILURE: &str = "40001";
@@ -58,7 +62,7 @@ impl Fatal {
 
     fn code(&self) -> &'static str {
         match self {
-            Self::Full { .. } | Self::Crowded => TOO_MANY_CONNECTIONS,
+            Self::Full { .. } | Self::NoBackend(_) | Self::Crowded => TOO_MANY_CONNECTIONS,
             Self::Slow(_) | Self::Garbage | Self::MalformedScram | Self::UnknownMechanism => {
                 "08P01"
             }
@@ -67,7 +71,7 @@ impl Fatal {
             Self::WrongPassword(_) => "28P01",
             Self::SlowPassword => QUERY_CANCELED,
             Self::NoPrimary { .. } => CANNOT_CONNECT_NOW,
-            Self::Deposed(_) | Self::Stopping => ADMIN_SHUTDOWN,
+            Self::Deposed(_) | Self::Replaced | Self::Stopping => ADMIN_SHUTDOWN,
             Self::NotCommitted => SERIALIZATION_FAILURE,
             Self::Unanswered(_) => "08007",
         }
@@ -75,12 +79,13 @@ impl Fatal {
 
     fn hint(&self) -> Option<String> {
         Some(match self {
-            Self::Full { limit } => format!(
-                "All {limit} connections of DEVRAL_CONNECTION_LIMIT are in use. `devral check --live` shows by whom."
+            Self::Full { limit, setting } => format!(
+                "All {limit} connections of {setting} are in use. `devral check --live` shows by whom."
             ),
+            Self::NoBackend(_) => "Nothing was run. Have those clients let go, or raise that limit. `devral status` lists them.".into(),
             Self::TlsRequired => "Connect with sslmode=require or stricter.".into(),
             Self::NoPrimary { .. } => "`devral status` says what would end this.".into(),
-            Self::Deposed(_) | Self::Stopping => "Reconnect to the same address.".into(),
+            Self::Deposed(_) | Self::Replaced | Self::Stopping => "Reconnect to the same address.".into(),
             Self::NotCommitted => "Reconnect, and run it again.".into(),
             Self::Unanswered(_) => {
                 "Reconnect, and check whether the transaction is there before repeating it.".into()
@@ -146,6 +151,16 @@ pub fn code(body: &[u8]) -> Option<&str> {
 /// Whether the error with this body is the backend's last message.
 pub fn is_fatal(body: &[u8]) -> bool {
     matches!(field(body, b"V"), Some("FATAL" | "PANIC"))
+}
+
+/// What a backend says when it is ended from outside: by an operator, or because its server stops.
+pub fn is_farewell(message: Message) -> bool {
+    (message.tag() == b'N' || is_last(message))
+        && matches!(code(message.body()), Some(ADMIN_SHUTDOWN | CRASH_SHUTDOWN))
+}
+
+pub fn is_last(message: Message) -> bool {
+    message.tag() == b'E' && is_fatal(message.body())
 }
 
 /// Whether it is the warning that a commit's wait for the standbys was ended. Unlike its text, the

@@ -1,16 +1,13 @@
-//! What the gate and the server module say to each other. docs/module.md describes it.
+//! What the server module says to the gate. docs/module.md describes it.
 
 use bytes::Buf;
 use devral_cluster::Lsn;
 
-use super::message::{Message, frame, split_text};
+use super::message::{Message, split_text};
 
 pub const PARAMETER: &str = "devral.gate";
 /// The tag of a report.
 pub const REPORT: u8 = b'y';
-/// The name of the gate's own statement, and of a portal that never exists.
-const OWN: &[u8] = b"\x01devral\0";
-const BYTEA: u32 = 17;
 
 /// With a count of ReadyForQuery messages, it names one request of one backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +16,10 @@ pub struct Nonce(pub u64);
 /// The database and the role, by their object identifiers. One that is dropped and made again has a new one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Identity(pub u64);
+
+/// A hash of what a login has set that stays with its backend, such as preloaded libraries.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Build(pub u32);
 
 /// A hash of the types that a statement takes and gives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -48,29 +49,46 @@ impl Pin {
         Self::TooLarge,
         Self::Unreported,
     ];
+
+    /// In metrics and in the status.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AdvisoryLock => "advisory_lock",
+            Self::Listen => "listen",
+            Self::TemporaryObject => "temporary_object",
+            Self::HeldCursor => "held_cursor",
+            Self::UnloggedWrite => "unlogged_write",
+            Self::HiddenState => "hidden_state",
+            Self::TooLarge => "too_large",
+            Self::Unreported => "unreported_state",
+        }
+    }
+}
+
+/// A bit for each [`Pin`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Pins(pub u8);
+
+impl Pins {
+    pub fn first(self) -> Option<Pin> {
+        Pin::ALL.get(self.0.trailing_zeros() as usize).copied()
+    }
+
+    pub fn only(self, pin: Pin) -> Self {
+        Self(self.0 & 1 << pin as u8)
+    }
+
+    pub fn without(self, pin: Pin) -> Self {
+        Self(self.0 ^ self.only(pin).0)
+    }
 }
 
 /// The open transaction.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Mode {
     pub only_begun: bool,
-    isolation: u8,
-    read_only: bool,
-    deferrable: bool,
-}
-
-impl Mode {
-    pub fn begin(self) -> String {
-        let isolation: &str = match self.isolation {
-            0 => "READ UNCOMMITTED",
-            1 => "READ COMMITTED",
-            2 => "REPEATABLE READ",
-            _ => "SERIALIZABLE",
-        };
-        let access: &str = if self.read_only { "ONLY" } else { "WRITE" };
-        let not: &str = if self.deferrable { "" } else { "NOT" };
-        format!("BEGIN ISOLATION LEVEL {isolation} READ {access} {not} DEFERRABLE")
-    }
+    /// Its isolation level, whether it is read-only, and whether it is deferrable.
+    pub kind: [u8; 3],
 }
 
 /// How much of its request a commit was.
@@ -94,17 +112,21 @@ pub struct Commit {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Report<'a> {
-    Hello(Identity),
+    Hello(Identity, Build),
+    /// All that came before was for the backend's last client.
+    Handover,
     Settings(&'a [u8]),
-    /// The first of the session's pins.
-    Pins(Option<Pin>),
+    Sequences(&'a [u8]),
+    Pins(Pins),
     Mode(Mode),
-    /// Of the statement whose ParseComplete follows.
+    /// Of the unnamed statement whose ParseComplete follows.
     Shape(Shape),
     Prepared {
-        shape: Shape,
+        /// In the client's encoding, and in the server's.
         name: &'a [u8],
-        sql: &'a [u8],
+        server_name: &'a [u8],
+        /// Empty if it is too large.
+        definition: &'a [u8],
     },
     /// With an empty name, all of them.
     Deallocated(&'a [u8]),
@@ -123,27 +145,28 @@ impl<'a> Report<'a> {
     pub fn read(message: Message<'a>) -> Option<Self> {
         let mut body: &[u8] = (message.tag() == REPORT).then(|| message.body())?;
         Some(match body.try_get_u8().ok()? {
-            b'h' => Self::Hello(Identity(body.try_get_u64().ok()?)),
-            b's' => Self::Settings(body),
-            b'p' => Self::Pins(
-                Pin::ALL
-                    .get(body.first()?.trailing_zeros() as usize)
-                    .copied(),
+            b'h' => Self::Hello(
+                Identity(body.try_get_u64().ok()?),
+                Build(body.try_get_u32().ok()?),
             ),
+            b'a' => Self::Handover,
+            b's' => Self::Settings(body),
+            b'q' => Self::Sequences(body),
+            b'p' => Self::Pins(Pins(*body.first()?)),
             b'm' => {
-                let &[only_begun, isolation, read_only, deferrable] = body.first_chunk()?;
-                Self::Mode(Mode {
-                    only_begun: only_begun != 0,
-                    isolation,
-                    read_only: read_only != 0,
-                    deferrable: deferrable != 0,
-                })
+                let &[only_begun, kind @ ..]: &[u8; 4] = body.first_chunk()?;
+                let only_begun: bool = only_begun != 0;
+                Self::Mode(Mode { only_begun, kind })
             }
             b'f' => Self::Shape(Shape(body.try_get_u32().ok()?)),
             b'P' => {
-                let shape = Shape(body.try_get_u32().ok()?);
-                let (name, sql) = split_text(body);
-                Self::Prepared { shape, name, sql }
+                let (name, rest) = split_text(body);
+                let (server_name, definition) = split_text(rest);
+                Self::Prepared {
+                    name,
+                    server_name,
+                    definition,
+                }
             }
             b'D' => Self::Deallocated(split_text(body).0),
             b'c' => Self::Committing {
@@ -167,57 +190,7 @@ impl<'a> Report<'a> {
     }
 }
 
-/// The value of [`PARAMETER`]. Only a backend that `resumes` a session takes commands.
-pub fn handshake(key: &str, nonce: Nonce, resumes: bool) -> String {
-    format!("{key}:{:016x}:{}", nonce.0, u8::from(resumes))
-}
-
-/// Asks what was committed from `request` on. No marker of those can lie before `from`.
-pub fn look_up(nonce: Nonce, request: u64, from: Lsn) -> Vec<u8> {
-    let numbers: [[u8; 8]; 3] = [nonce.0, request, from.0].map(u64::to_be_bytes);
-    command(b'l', numbers.as_flattened())
-}
-
-pub fn restore_settings(report: &[u8]) -> Vec<u8> {
-    command(b's', report)
-}
-
-/// The last command. The client's requests start at `first`, and the statements of `refused` of
-/// them fail. If the transaction that is open by then is `lost`, it cannot be used or committed.
-pub fn hand_back(first: u64, refused: u64, lost: bool) -> Vec<u8> {
-    let numbers: [[u8; 8]; 2] = [first, first + refused].map(u64::to_be_bytes);
-    command(b'r', &[numbers.as_flattened(), &[lost.into()]].concat())
-}
-
-fn command(kind: u8, argument: &[u8]) -> Vec<u8> {
-    let sql: String = format!("SET {PARAMETER} TO DEFAULT");
-    let length: [u8; 4] = (argument.len() as u32 + 1).to_be_bytes();
-    let types: Vec<u8> = [&[0, 1], &BYTEA.to_be_bytes()[..]].concat();
-    // One format code, which is binary, and one value.
-    let values: Vec<u8> = [&[0, 1, 0, 1, 0, 1], &length[..], &[kind], argument].concat();
-    [statement(&sql, &types, &values), sync()].concat()
-}
-
-/// Runs a statement, and leaves the client's unnamed one alone. A Sync must follow.
-pub fn run(sql: &str) -> Vec<u8> {
-    statement(sql, &[0; 2], &[0; 4])
-}
-
-fn statement(sql: &str, types: &[u8], values: &[u8]) -> Vec<u8> {
-    [
-        frame(b'P', &[OWN, sql.as_bytes(), b"\0", types]),
-        frame(b'B', &[b"\0", OWN, values, &[0; 2]]),
-        frame(b'E', &[b"\0", &[0; 4]]),
-        frame(b'C', &[b"S", OWN]),
-    ]
-    .concat()
-}
-
-/// An Execute that is sure to fail.
-pub fn failure() -> Vec<u8> {
-    frame(b'E', &[OWN, &[0; 4]])
-}
-
-pub fn sync() -> Vec<u8> {
-    frame(b'S', &[])
+/// The value of [`PARAMETER`].
+pub fn handshake(key: &str, nonce: Nonce, shares: bool) -> String {
+    format!("{key}:{:016x}:{}", nonce.0, u8::from(shares))
 }

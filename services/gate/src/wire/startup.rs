@@ -58,10 +58,11 @@ fn packet(code: &[u8], body: &[u8]) -> Vec<u8> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Startup {
     pub user: String,
+    pub database: Vec<u8>,
     /// For a client that asked for a later protocol, or for an option of one.
     pub negotiation: Option<Vec<u8>>,
     /// The names and values that go on to PostgreSQL.
-    parameters: Vec<u8>,
+    pub parameters: Vec<u8>,
 }
 
 impl Startup {
@@ -73,6 +74,7 @@ impl Startup {
             return None;
         };
         let (mut user, mut parameters, mut options) = (None, Vec::new(), Vec::new());
+        let mut database: &[u8] = b"";
         for &[name, value] in pairs {
             match name {
                 b"" => return None,
@@ -84,6 +86,7 @@ impl Startup {
                 _ => parameters.extend([name, b"\0", value, b"\0"].concat()),
             }
             user = (name == b"user").then_some(value).or(user);
+            database = if name == b"database" { value } else { database };
         }
         let count: [u8; 4] = (options.len() as u32).to_be_bytes();
         let negotiates: bool = packet[4..HEAD] != VERSION || !options.is_empty();
@@ -91,6 +94,7 @@ impl Startup {
         let user: &[u8] = user.filter(|user| !user.is_empty())?;
         (packet.len() + HANDSHAKE <= LENGTH_LIMIT).then_some(Self {
             user: String::from_utf8(user[..user.len().min(63)].to_vec()).ok()?,
+            database: if database.is_empty() { user } else { database }.to_vec(),
             negotiation: negotiates.then(|| frame(b'v', &[&VERSION, &count, &options.concat()])),
             parameters,
         })

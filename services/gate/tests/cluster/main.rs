@@ -2,10 +2,12 @@
 
 mod cancel;
 mod clients;
+mod crowd;
 mod module;
 mod outcomes;
 mod scene;
 mod sessions;
+mod sharing;
 mod stack;
 mod takeover;
 mod wire;

@@ -57,8 +57,8 @@ impl Server {
         Ok(server)
     }
 
-    async fn shake_hands(&self, key: &str, resumes: u8) -> Result<Wire> {
-        Wire::connect(self.address, &format!("devral.gate\0{key}:7:{resumes}\0")).await
+    async fn shake_hands(&self, key: &str) -> Result<Wire> {
+        Wire::connect(self.address, &format!("devral.gate\0{key}:7:0\0")).await
     }
 
     fn shell(&self, script: &str) -> Result<String> {
@@ -118,13 +118,13 @@ async fn the_module_reports_and_marks_only_for_a_gate_and_any_postgresql_replays
         (&*answer, &*server.markers()?),
         ("SET, [1], INSERT 0 1, DELETE 1, I", "0")
     );
-    let forged = server.shake_hands(&KEY.replace('0', "1"), 1).await;
+    let forged = server.shake_hands(&KEY.replace('0', "1")).await;
     assert_eq!(
         forged.err().map(|error| error.to_string()).as_deref(),
         Some("FATAL 28000")
     );
 
-    let mut gate = server.shake_hands(KEY, 0).await?;
+    let mut gate = server.shake_hands(KEY).await?;
     gate.ask("SELECT pg_current_xact_id(); CREATE TEMPORARY TABLE none (); ROLLBACK")
         .await?;
     gate.ask("SELECT pg_current_xact_id()").await?;
@@ -152,7 +152,7 @@ async fn the_module_reports_and_marks_only_for_a_gate_and_any_postgresql_replays
     );
     assert_eq!(server.markers()?, "7");
 
-    commands_come_from_the_gate_alone(&server).await?;
+    commands_need_the_handshake(&server).await?;
 
     server.shell("kill -QUIT $(head -n 1 /tmp/data/postmaster.pid)")?;
     let recovered = "psql app -Atc \"SELECT sum(a) FROM t HAVING current_setting('shared_preload_libraries') = ''\" | grep .";
@@ -163,35 +163,32 @@ async fn the_module_reports_and_marks_only_for_a_gate_and_any_postgresql_replays
     Ok(())
 }
 
-async fn commands_come_from_the_gate_alone(server: &Server) -> Result<()> {
-    // The report of one setting that only a superuser may make.
-    let report = b"slog_min_duration_statement\0\x01\x05\0\0\0\x0a7000\0";
-    let length = (report.len() as u32).to_be_bytes();
-    let command = [
-        frame(
-            b'P',
-            &[b"\0SET devral.gate TO DEFAULT\0", &[0, 1, 0, 0, 0, 17]],
-        ),
-        frame(b'B', &[&[0, 0, 0, 1, 0, 1, 0, 1], &length, report, &[0; 2]]),
-        frame(b'E', &[&[0; 5]]),
-        sync(),
+async fn commands_need_the_handshake(server: &Server) -> Result<()> {
+    // A session with no statements, and one setting that only a superuser may make.
+    let setting = b"log_min_duration_statement\0\x0d\x05\0\0\0\x0a7000\0";
+    let length = (setting.len() as u32).to_be_bytes();
+    let parts: [&[u8]; 8] = [
+        b"a",
+        &[0; 8],
+        &[0, 0, 0, 5, 0, 0, 0, 0, 0],
+        &length,
+        setting,
+        &[0; 4],
+        b"I",
+        &[0; 13],
     ];
-    let hex: String = report.map(|byte| format!("{byte:02x}")).concat();
-    let in_function = query(&format!(
-        "DO $$BEGIN EXECUTE 'SET devral.gate TO DEFAULT' USING '\\x{hex}'::bytea; END$$"
-    ));
-    for (resumes, request, value) in [
-        (1, command.concat(), "7s"),
-        (0, command.concat(), "-1"),
-        (1, in_function, "-1"),
+    let request = [
+        frame(b'C', &[b"S\0"]),
+        frame(b'd', &parts),
+        query("SHOW log_min_duration_statement"),
+    ]
+    .concat();
+    for (mut wire, answer) in [
+        (server.shake_hands(KEY).await?, "report a, [7s], SHOW, I"),
+        (Wire::connect(server.address, "").await?, "3, [-1], SHOW, I"),
     ] {
-        let mut wire = server.shake_hands(KEY, resumes).await?;
         wire.send(&request).await?;
-        wire.answer().await?;
-        assert_eq!(
-            wire.ask("SHOW log_min_duration_statement").await?,
-            format!("[{value}], SHOW, I")
-        );
+        assert_eq!(wire.answer().await?, answer);
     }
     Ok(())
 }

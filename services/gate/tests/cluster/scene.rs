@@ -14,7 +14,7 @@ const SCHEMA: &str = "CREATE TABLE t (name text); CREATE UNLOGGED TABLE scratch 
 /// Its primary stays one until it is killed, whatever becomes of the standbys.
 pub struct Scene {
     pub stack: Stack,
-    gate: SocketAddr,
+    pub gate: SocketAddr,
     pub primary: &'static str,
 }
 

@@ -48,15 +48,13 @@ const CASES: &[(&str, &[(&str, &str)])] = &[
     ("DECLARE c CURSOR WITH HOLD FOR SELECT 1", &[("", CUT)]),
     ("INSERT INTO scratch VALUES ('a')", &[("", CUT)]),
     ("SELECT setseed(0.5)", &[("", CUT)]),
-    ("PREPARE stale AS TABLE altered\nALTER TABLE altered ALTER a TYPE real", &[("SELECT 1", CUT)]),
+    ("PREPARE stale AS TABLE altered\nALTER TABLE altered ALTER a TYPE real", &[("EXECUTE stale", "ERROR 0A000, I")]),
     // Each pin lasts only as long as its cause.
     ("SELECT pg_advisory_lock(3)\nSELECT pg_advisory_unlock(3)\nLISTEN a\nUNLISTEN a\nCREATE TEMPORARY TABLE a ()\nDROP TABLE a\n\
       DECLARE c CURSOR WITH HOLD FOR SELECT 1\nCLOSE c\nBEGIN; CREATE TEMPORARY TABLE b () ON COMMIT DROP; COMMIT",
         &[("SELECT 1", "[1], SELECT 1, I")]),
     ("LISTEN a\nSET work_mem = '9MB'\nPREPARE a AS SELECT 1\nDISCARD ALL", &[("SHOW work_mem", "[4MB], SHOW, I"), ("EXECUTE a", "ERROR 26000, I")]),
     ("SET synchronous_commit = off\nINSERT INTO t VALUES ('early')", &[("SHOW synchronous_commit", "[off], SHOW, I")]),
-    // The gate's way in is closed to the client.
-    ("SET devral.gate TO DEFAULT", &[("SELECT current_setting('devral.gate')", "[], SELECT 1, I")]),
 ];
 
 #[tokio::test(flavor = "multi_thread")]
@@ -129,6 +127,11 @@ async fn state_moves_through_two_crashes_and_what_cannot_move_is_cut() -> Result
     assert_eq!(scene.rows()?, "early kept");
     assert_eq!(scene.sessions("cut", "advisory_lock")?, 2.0);
 
+    // A command of the gate's, were it to follow the Close, would end the backend.
+    prepared
+        .send(&[frame(b'C', &[b"S\0"]), frame(b'd', &[b"?"]), sync()].concat())
+        .await?;
+    assert_eq!(prepared.answer().await?, "3, I");
     // The client's first key still cancels.
     prepared.send(&query("SELECT pg_sleep(600)")).await?;
     scene.waiting(1, "PgSleep").await?;

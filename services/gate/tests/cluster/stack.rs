@@ -139,6 +139,25 @@ impl Stack {
         .await
     }
 
+    /// Starts another gate beside the first.
+    pub fn second_gate(&self) -> Result<SocketAddr> {
+        self.compose(&[
+            "up",
+            "--detach",
+            "--no-recreate",
+            "--no-deps",
+            "--scale=gate=2",
+            "gate",
+        ])?;
+        Ok(run(&mut docker(&[
+            "port",
+            &self.project.container("gate", 2),
+            "5432",
+        ]))?
+        .trim()
+        .parse()?)
+    }
+
     pub fn address(&self) -> Result<SocketAddr> {
         self.project.published("gate", "5432")
     }

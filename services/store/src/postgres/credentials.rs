@@ -16,8 +16,9 @@ impl Registry {
     pub async fn credentials(&self, role: &str) -> anyhow::Result<Option<Credentials>> {
         let role: String = escape_literal(role);
         let sql: String = format!(
-            "SELECT (SELECT rolpassword FROM pg_authid WHERE rolname = {role}::name),
-                extract(epoch FROM current_setting('authentication_timeout')::interval)::int"
+            "SELECT rolpassword, extract(epoch FROM current_setting('authentication_timeout')::interval)::int,
+                CASE WHEN NOT rolsuper THEN nullif(rolconnlimit, -1) END
+                FROM (SELECT) AS one LEFT JOIN pg_authid ON rolname = {role}::name"
         );
         let row = match self.session.lock().await.rows(&sql).await {
             Err(error) if is_crowded(&error).is_some() => return Ok(None),
@@ -26,6 +27,7 @@ impl Registry {
         Ok(Some(Credentials {
             verifier: row.get(0).map(str::to_owned),
             timeout_seconds: row.get(1).context("no timeout")?.parse()?,
+            connection_limit: row.get(2).map(str::parse).transpose()?,
         }))
     }
 }

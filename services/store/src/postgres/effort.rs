@@ -16,6 +16,7 @@ pub async fn report(brain: &Brain) -> Infallible {
     loop {
         sleep(PERIOD).await;
         let now: BTreeMap<u32, (u64, u64)> = (processes::running(&processes::WRITERS).iter())
+            .filter(|process| !trickles(process))
             .map(|process| (process.pid, (bytes(process), process.ticks)))
             .collect();
         let worked = |(pid, (bytes, ticks)): (&u32, &(u64, u64))| {
@@ -28,6 +29,15 @@ pub async fn report(brain: &Brain) -> Infallible {
         }
         before = now;
     }
+}
+
+/// These two write old pages for minutes, also while replay stands still. The checkpointer has a
+/// word in its title only during a stop or a promotion, which do wait for it.
+fn trickles(process: &processes::Process) -> bool {
+    process.activity("background").is_some()
+        || process
+            .activity("checkpointer")
+            .is_some_and(|word| word.is_empty())
 }
 
 /// A server that waits for WAL reads the same page again and again.

@@ -137,7 +137,8 @@ impl Proof<'_> {
 
     async fn try_door(&self) -> anyhow::Result<()> {
         if (self.logged_in.get()).is_some_and(|at| at.elapsed() < LOGIN_LASTS) {
-            return timeout(self.policy.window(), postmaster_forks()).await?;
+            // In a task of its own it is never dropped halfway, which PostgreSQL would log.
+            return tokio::spawn(timeout(self.policy.window(), postmaster_forks())).await??;
         }
         self.knock().await.map(drop)
     }

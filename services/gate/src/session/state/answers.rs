@@ -1,6 +1,6 @@
 //! From the backend to the client.
 
-use super::{Progress, State, Status};
+use super::{State, Status, Whereabouts};
 use crate::wire::{
     error::{self, Fatal, Owed, TOO_MANY_CONNECTIONS},
     message::{Message, frame, length},
@@ -9,6 +9,13 @@ use crate::wire::{
 
 impl State {
     pub fn server_sent(&mut self, bytes: &[u8]) {
+        if self.whereabouts == Whereabouts::Arriving {
+            if let Some(own) = self.held.skip_to_handover(bytes) {
+                self.whereabouts = Whereabouts::Here;
+                self.server_sent(&own);
+            }
+            return;
+        }
         let (part, rest) = bytes.split_at(self.answer_left.min(bytes.len()));
         self.to_client.extend(part);
         self.answer_left -= part.len();
@@ -82,9 +89,10 @@ impl State {
                     return self.to_client.extend(owed.encode());
                 }
             }
-            b'S' => drop(self.memory.note_parameter(message)),
+            // A new backend tells them all.
+            b'S' if !self.memory.note_parameter(message) => return,
             b'Z' => self.ready(message.body()),
-            b'N' | b'A' | b'R' | b'v' => {}
+            b'N' | b'A' | b'R' | b'S' | b'v' => {}
             _ => self.answered(message),
         }
         self.to_client.extend(message.0);
@@ -146,7 +154,7 @@ impl State {
 
     fn ready(&mut self, status: &[u8]) {
         self.readies += 1;
-        self.progress = Progress::default();
+        let may_have_skipped: bool = std::mem::take(&mut self.progress).has_turned;
         self.status = match status {
             b"I" => Status::Idle,
             b"T" => Status::Open,
@@ -161,7 +169,10 @@ impl State {
             .ready()
             .is_some_and(|request| request.tag == b'Q')
         {
-            self.memory.unnamed = None;
+            self.memory.unnamed.forget();
+        }
+        if may_have_skipped && self.journal.is_empty() {
+            self.memory.unnamed.doubt();
         }
     }
 }

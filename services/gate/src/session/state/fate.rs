@@ -83,42 +83,14 @@ impl Cut {
         use Fatal::{Deposed, NotCommitted, Unanswered};
         match self {
             Self::Relayed => ("relayed", Deposed("the gate only relays this session")),
-            Self::Pinned(Pin::AdvisoryLock) => (
-                "advisory_lock",
-                Deposed("the session held an advisory lock"),
-            ),
-            Self::Pinned(Pin::Listen) => (
-                "listen",
-                Deposed("the session was listening for notifications"),
-            ),
-            Self::Pinned(Pin::TemporaryObject) => (
-                "temporary_object",
-                Deposed("the session had a temporary object"),
-            ),
-            Self::Pinned(Pin::HeldCursor) => ("held_cursor", Deposed("the session held a cursor")),
-            Self::Pinned(Pin::UnloggedWrite) => (
-                "unlogged_write",
-                Deposed("the session had written to an unlogged table"),
-            ),
-            Self::Pinned(Pin::HiddenState) => (
-                "hidden_state",
-                Deposed("the session had state in a library or an interpreter"),
-            ),
-            Self::Pinned(Pin::TooLarge) => (
-                "too_large",
-                Deposed("the session's settings or statements were too large to keep"),
-            ),
-            Self::Pinned(Pin::Unreported) => (
-                "unreported_state",
-                Deposed("the session's last commit had changed its state"),
-            ),
+            Self::Pinned(pin) => (pin.name(), Deposed(why_it_stays(pin))),
             Self::LostData => (
                 "lost_data",
                 Deposed("data that the session has seen may be lost"),
             ),
             Self::RestoreFailed => (
                 "restore_failed",
-                Deposed("the new one refuses the session's login, settings or statements"),
+                Deposed("the new one refuses the session's login or settings"),
             ),
             Self::NoPrimary => (
                 "no_primary",
@@ -136,5 +108,18 @@ impl Cut {
             ),
             Self::UnknownOutcome => ("unknown_outcome", Fatal::UNKNOWN_OUTCOME),
         }
+    }
+}
+
+fn why_it_stays(pin: Pin) -> &'static str {
+    match pin {
+        Pin::AdvisoryLock => "the session held an advisory lock",
+        Pin::Listen => "the session was listening for notifications",
+        Pin::TemporaryObject => "the session had a temporary object",
+        Pin::HeldCursor => "the session held a cursor",
+        Pin::UnloggedWrite => "the session had written to an unlogged table",
+        Pin::HiddenState => "the session had state in a library or an interpreter",
+        Pin::TooLarge => "the session's settings or statements were too large to keep",
+        Pin::Unreported => "the session's last commit had changed its state",
     }
 }

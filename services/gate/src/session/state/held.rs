@@ -2,7 +2,7 @@
 //! answer, that request can be run again.
 
 use crate::wire::{
-    error::{self, ADMIN_SHUTDOWN, CRASH_SHUTDOWN},
+    error::{is_farewell, is_last},
     message::{Message, length},
     module::{REPORT, Report},
 };
@@ -24,17 +24,6 @@ pub struct Held {
     pub free: usize,
     /// It holds some result, which a notice must not overtake.
     has_results: bool,
-}
-
-/// What a backend says when it is ended from outside: by an operator, or because its server stops.
-fn is_farewell(message: Message) -> bool {
-    let is_last: bool =
-        message.tag() == b'N' || (message.tag() == b'E' && error::is_fatal(message.body()));
-    is_last
-        && matches!(
-            error::code(message.body()),
-            Some(ADMIN_SHUTDOWN | CRASH_SHUTDOWN)
-        )
 }
 
 impl Held {
@@ -65,6 +54,23 @@ impl Held {
             }
             self.whole = end;
         }
+    }
+
+    /// Takes the output of a backend that has just changed hands, and drops what was its last
+    /// client's. Returns the rest, once that starts.
+    pub fn skip_to_handover(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
+        self.bytes.extend(bytes);
+        while let Some(message) = Message::first(&self.bytes) {
+            let has_begun: bool = Report::read(message) == Some(Report::Handover);
+            if is_last(message) || is_farewell(message) {
+                return Some(std::mem::take(&mut self.bytes));
+            }
+            self.bytes.drain(..message.0.len());
+            if has_begun {
+                return Some(std::mem::take(&mut self.bytes));
+            }
+        }
+        None
     }
 
     /// A message that ends at `end` waits for the next. A function can send any number of them.

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use devral_cluster::Lsn;
 
-use crate::wire::module::{failure, sync};
+use crate::wire::command::{failure, sync};
 
 /// The most bytes that are kept for a second run.
 pub const REQUEST_LIMIT: usize = 256 * 1024;
@@ -40,7 +40,7 @@ pub fn ends_request(tag: u8) -> bool {
 }
 
 /// Flush, the messages of COPY, a password and Terminate have no answer of their own.
-fn is_answered(tag: u8) -> bool {
+pub fn is_answered(tag: u8) -> bool {
     matches!(tag, b'P' | b'B' | b'D' | b'E' | b'C') || ends_request(tag)
 }
 
@@ -210,12 +210,12 @@ impl Journal {
     }
 
     /// All that can be sent again, to a primary that has flushed up to `floor`.
-    pub fn resend(&mut self, floor: Lsn, to_server: &mut Vec<u8>) {
+    pub fn resend(&mut self, floor: Lsn, mut send: impl FnMut(&[u8])) {
         self.floor = self.floor.and(Some(floor));
         for entry in &mut self.entries {
             entry.floor = floor;
             if entry.is_whole {
-                to_server.extend(&entry.bytes);
+                send(&entry.bytes);
             }
         }
     }
@@ -262,7 +262,7 @@ impl Journal {
         ended as u64 + u64::from(open)
     }
 
-    pub fn trim(&mut self) {
-        self.entries.shrink_to(16);
+    pub fn trim(&mut self, entries: usize) {
+        self.entries.shrink_to(entries);
     }
 }

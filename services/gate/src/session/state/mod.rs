@@ -6,9 +6,11 @@
 //! | File | Job |
 //! |---|---|
 //! | `requests`, `answers` | The two directions, while there is a backend. |
-//! | `journal`, `held`, `memory` | Unanswered messages; undelivered output; settings and statements. |
+//! | `journal`, `held` | Unanswered messages, and undelivered output. |
+//! | `memory`, `unnamed` | Settings and statements. |
+//! | `sharing` | When the session can do without a backend, and its time without one. |
 //! | `takeover` | What the loss of a backend means, given what the new primary finds. |
-//! | `restore` | The requests that bring a new backend to the session's state. |
+//! | `restore` | The command that brings another backend to the session's state. |
 
 mod answers;
 mod fate;
@@ -17,9 +19,11 @@ mod journal;
 mod memory;
 mod requests;
 mod restore;
+mod sharing;
 mod takeover;
 #[cfg(test)]
 mod tests;
+mod unnamed;
 
 use crate::wire::{
     error::{Fatal, Owed},
@@ -29,6 +33,7 @@ pub use fate::{Cut, Fate};
 use held::Held;
 use journal::Journal;
 use memory::Memory;
+pub use sharing::Activity;
 use takeover::Plan;
 pub use takeover::{Evidence, Finding, Question};
 
@@ -42,6 +47,16 @@ enum Status {
     Idle,
     Open,
     Failed,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Whereabouts {
+    #[default]
+    Here,
+    /// It has no backend, or one that any other client may take.
+    Away,
+    /// Its backend has yet to say that it has changed hands.
+    Arriving,
 }
 
 /// How far the first unfinished request has got, as the client sees it.
@@ -68,6 +83,9 @@ pub struct State {
     /// The caller sends these two, and takes out what it has sent.
     pub to_client: Vec<u8>,
     pub to_server: Vec<u8>,
+    /// The caller says whether other clients wait for a backend.
+    pub is_wanted: bool,
+    whereabouts: Whereabouts,
     /// The client's bytes that have not been forwarded.
     inbox: Vec<u8>,
     journal: Journal,
@@ -75,7 +93,7 @@ pub struct State {
     memory: Memory,
     progress: Progress,
     status: Status,
-    /// How many ReadyForQuery messages this backend has sent, which is the running request's number.
+    /// The running request's number on this backend.
     readies: u64,
     /// What is left of a message too long to be gathered, in each direction.
     request_left: usize,
@@ -161,7 +179,7 @@ impl State {
         self.progress.is_cancelled |= self.is_awaited();
     }
 
-    /// Once for each backend. The client's key keeps its first backend's process ID.
+    /// Once, after the login. The client's key keeps its first backend's process ID.
     pub fn take_keys(&mut self) -> Option<CancelKeys> {
         let backend: Vec<u8> = self.new_key.take()?;
         Some(CancelKeys {
@@ -189,6 +207,10 @@ impl State {
         if self.answer_left > 0 || std::mem::replace(&mut self.has_ended, true) {
             return;
         }
+        // A request that is known to have committed is answered in full.
+        if self.plan.is_some_and(|plan| plan.fate == Fate::Committed) {
+            self.succeed();
+        }
         let is_unsettled: bool = self.is_reported() && self.question().is_some();
         let doubt: Option<&Fatal> = match fatal {
             Fatal::Unanswered(_) => Some(fatal),
@@ -204,14 +226,18 @@ impl State {
 
     /// Gives back the room that a large request or answer took.
     pub fn trim(&mut self) {
+        self.shrink_to(SPARE);
+    }
+
+    fn shrink_to(&mut self, room: usize) {
         for buffer in [
             &mut self.to_client,
             &mut self.to_server,
             &mut self.inbox,
             &mut self.held.bytes,
         ] {
-            buffer.shrink_to(SPARE);
+            buffer.shrink_to(room);
         }
-        self.journal.trim();
+        self.journal.trim(room / 1024);
     }
 }

@@ -3,15 +3,45 @@
 use devral_cluster::Lsn;
 
 use super::{
-    State,
+    State, Whereabouts,
     journal::{HEAD, REQUEST_LIMIT, ends_request},
+    unnamed::Unnamed,
 };
-use crate::wire::message::{Message, length};
+use crate::wire::{
+    command,
+    message::{HEADER, Message, length, split_text},
+};
+
+/// What is read of a client that has no backend. The rest waits in its socket.
+const WAITING_LIMIT: usize = 4096;
+/// After this many requests on one backend, a pipeline lets it go to a client that waits.
+const TURN: u64 = 64;
+
+/// Sends a client's message, or the head of a long one, with what the module must be told of it.
+pub(super) fn send(message: &[u8], unnamed: &mut Unnamed, to_server: &mut Vec<u8>) {
+    let names: bool = matches!(message[0], b'P' | b'B' | b'D' | b'C');
+    let (first, rest) = split_text(if names { &message[HEADER..] } else { b"" });
+    match (message[0], first) {
+        (b'P', b"") | (b'C', b"S") | (b'Q', _) => unnamed.is_replaced(),
+        (b'P', name) => command::name_next(to_server, name),
+        (b'B', _) if rest.first() == Some(&0) => unnamed.bring(to_server),
+        (b'D', b"S") => unnamed.bring(to_server),
+        _ => {}
+    }
+    to_server.extend(message);
+    if message[0] == b'C' && Message::first(message).is_some() {
+        command::nothing(to_server);
+    }
+}
 
 impl State {
-    /// Whether more should be read from the client.
-    pub fn has_room(&self) -> bool {
-        self.inbox.len() < REQUEST_LIMIT
+    /// How much more should be read from the client.
+    pub fn room(&self) -> usize {
+        let limit: usize = match self.whereabouts {
+            Whereabouts::Away => WAITING_LIMIT,
+            _ => REQUEST_LIMIT,
+        };
+        limit.saturating_sub(self.inbox.len())
     }
 
     pub fn client_sent(&mut self, bytes: &[u8]) {
@@ -44,7 +74,17 @@ impl State {
                 break;
             }
             self.journal.push(&rest[..needed], is_whole, floor);
-            (self.request_left, self.drops_request) = (length, false);
+            if self.is_reported() {
+                send(
+                    &rest[..needed],
+                    &mut self.memory.unnamed,
+                    &mut self.to_server,
+                );
+            } else {
+                self.to_server.extend(&rest[..needed]);
+            }
+            (self.request_left, self.drops_request) = (length - needed, false);
+            rest = &rest[needed..];
             self.has_ended |= tag == b'X' && self.journal.is_empty();
             (asks, flushes) = (asks || ends_request(tag), flushes || tag == b'H');
         }
@@ -59,10 +99,15 @@ impl State {
     /// In a pipeline, only the answer to one request shows whether the next starts a transaction.
     fn must_wait(&self, tag: u8, drains: bool) -> bool {
         let may_start = || self.is_between_transactions() || self.journal.ends_with_a_request();
-        let is_held: bool = drains
-            && self.is_reported()
+        let yields = || {
+            self.is_wanted
+                && self.readies > TURN
+                && self.journal.ends_with_a_request()
+                && self.memory.local_pin().is_none()
+        };
+        let is_held: bool = self.is_reported()
             && !matches!(tag, b'd' | b'c' | b'f' | b'X')
-            && may_start();
+            && (drains && may_start() || yields());
         is_held || self.journal.is_full()
     }
 }

@@ -93,7 +93,8 @@ impl State {
             Finding::Commit(commit) => self.finish(commit).map(|()| true)?,
             Finding::Unknown => return Err(Cut::UnknownOutcome),
         };
-        self.held = Default::default();
+        // Values that a sequence has cached may be given out again by the new primary.
+        (self.held, self.memory.sequences) = Default::default();
         self.to_server.clear();
         self.drops_request = true;
         let is_broken: bool = self.progress.has_results || !self.journal.is_intact();
@@ -142,7 +143,7 @@ impl State {
         };
         self.deliver_all(&answer);
         if self.journal.committed() == Some(b'Q') {
-            self.memory.unnamed = None;
+            self.memory.unnamed.forget();
         }
         (self.status, self.is_lost, self.owed) = (Status::Idle, false, None);
         self.progress = Progress {
@@ -150,10 +151,9 @@ impl State {
             is_cancelled: self.progress.is_cancelled,
             ..Progress::default()
         };
-        match self.obstacle() {
-            Some(cut) => Err(self.succeed_before(cut)),
-            None => Ok(()),
-        }
+        self.obstacle()
+            .inspect(|_| self.succeed())
+            .map_or(Ok(()), Err)
     }
 
     /// Has the first request end in 40001, as PostgreSQL might have failed it at this point.
@@ -161,7 +161,8 @@ impl State {
         if let Some(first) = self.journal.front() {
             // It is a later request that cannot be sent again, and this one may have committed.
             if first.tag == b'S' && !self.progress.has_results && self.status == Status::Idle {
-                return Err(self.succeed_before(Cut::HalfAnswered));
+                self.succeed();
+                return Err(Cut::HalfAnswered);
             }
             self.memory.failed(first);
         }
@@ -174,11 +175,10 @@ impl State {
     }
 
     /// A client whose request is known to have committed is told so in full, before it is cut.
-    pub(super) fn succeed_before(&mut self, cut: Cut) -> Cut {
+    pub(super) fn succeed(&mut self) {
         if self.journal.front().is_some_and(|first| first.tag == b'S') {
             self.deliver_all(&frame(b'Z', &[b"I"]));
         }
-        cut
     }
 
     /// The backend has closed, and its primary serves on.
@@ -196,9 +196,7 @@ impl State {
     }
 
     fn pass_on_its_error(&mut self) -> bool {
-        let last = self.held.messages().last();
-        let has_one: bool =
-            last.is_some_and(|last| last.tag() == b'E' && error::is_fatal(last.body()));
+        let has_one: bool = self.held.messages().last().is_some_and(error::is_last);
         if has_one {
             let bytes: Vec<u8> = std::mem::take(&mut self.held).bytes;
             self.deliver_all(&bytes);

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Buf;
 
-use super::module::{ADVISORY_LOCK, Module, UNREPORTED};
+use super::module::{ADVISORY_LOCK, Module, UNREPORTED, part};
 use crate::wire::message::{Message, frame, split_text};
 
 pub const NOT_COMMITTED: &str = "40001";
@@ -63,6 +63,11 @@ pub struct Backend {
     query: Option<VecDeque<String>>,
     is_copying: bool,
     skips_to_sync: bool,
+    /// A Close has come, and so a command must.
+    awaits_command: bool,
+    /// What the gate has said of the next Parse.
+    next_name: Option<String>,
+    next_shape: Option<Vec<u8>>,
     /// What it last sent of each.
     reported_setting: String,
     reported_mode: Vec<u8>,
@@ -86,7 +91,7 @@ impl Backend {
     /// Its first events are its greeting.
     pub fn new(mut module: Module) -> Self {
         module.send(b'K', &module.nonce.to_le_bytes());
-        module.report(b'h', &[&[1; 8]]);
+        module.report(b'h', &[&[1; 12]]);
         let mut backend = Self {
             module,
             status: b'I',
@@ -109,6 +114,10 @@ impl Backend {
 
     fn obey(&mut self, tag: u8, body: &[u8]) -> Outcome {
         match tag {
+            _ if std::mem::take(&mut self.awaits_command) => {
+                assert_eq!(tag, b'd');
+                self.command(body)
+            }
             b'c' if std::mem::take(&mut self.is_copying) => {
                 self.complete("COPY")?;
                 self.go_on()
@@ -142,12 +151,58 @@ impl Backend {
                 self.run(&sql, &value)
             }
             b'C' => {
-                self.start("ROLLBACK")?;
-                self.statements.remove(&text(&body[1..]).0);
-                self.send(b'3', b"")
+                if body[0] == b'S' {
+                    self.statements.remove(&text(&body[1..]).0);
+                }
+                // The one that has no gate is the reference.
+                self.awaits_command = self.module.nonce != 0;
+                if self.awaits_command {
+                    Ok(())
+                } else {
+                    self.command(b"")
+                }
             }
             _ => Ok(()),
         }
+    }
+
+    fn command(&mut self, body: &[u8]) -> Outcome {
+        match body.split_first() {
+            None => return self.start("ROLLBACK").and_then(|()| self.send(b'3', b"")),
+            Some((b'a', rest)) => self.adopt(rest),
+            Some((b'l', rest)) => self.module.look_up(rest),
+            Some((b'n', name)) => self.next_name = Some(text(name).0),
+            Some((b'u', shape)) => self.next_shape = Some(shape.into()),
+            Some((other, _)) => panic!("command {other}"),
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, mut command: &[u8]) {
+        self.module.report(b'a', &[]);
+        self.module.nonce = command.get_u64();
+        let unnamed = self.statements.remove_entry("");
+        self.statements = self.module.take_down(part(&mut command));
+        self.statements.extend(unnamed);
+        self.setting = text(part(&mut command)).0;
+        let _sequences = part(&mut command);
+        self.status = command.get_u8();
+        self.transaction.is_serializable = self.status != b'I' && command[0] == SERIALIZABLE;
+        command.advance(3);
+        self.module.first_allowed = command.get_u64();
+        self.module.is_lost = command.get_u8() != 0;
+        (self.reported_setting, self.reported_mode) = (self.setting.clone(), Vec::new());
+        self.parameter = (command.get_u8() == 0).then(|| self.setting.clone());
+        self.module.start_request(1);
+    }
+
+    /// Leaves it as another client might.
+    pub fn serve_a_stranger(&mut self) {
+        self.setting = "a stranger's".into();
+        self.statements = ["", "a", "b"]
+            .map(|name| (name.into(), "INSERT 999".into()))
+            .into();
+        self.module.send(b'Z', b"I");
     }
 
     fn parse(&mut self, body: &[u8]) -> Outcome {
@@ -159,7 +214,17 @@ impl Backend {
         self.start(&sql)?;
         self.prepare(&name, &sql)?;
         self.transaction.has_worked |= !is_control(&sql);
-        self.module.report(b'f', &[&shape(&sql)]);
+        assert_eq!(
+            self.next_name.take().is_some(),
+            !name.is_empty() && self.module.nonce != 0
+        );
+        if let Some(expected) = self.next_shape.take() {
+            assert_eq!(expected, shape(&sql));
+            return Ok(());
+        }
+        if name.is_empty() {
+            self.module.report(b'f', &[&shape(&sql)]);
+        }
         self.send(b'1', b"")
     }
 
@@ -168,6 +233,10 @@ impl Backend {
             return Err("42P05");
         }
         self.statements.insert(name.into(), sql.into());
+        if !name.is_empty() {
+            self.module
+                .report(b'P', &[format!("{name}\0{name}\0{sql}").as_bytes()]);
+        }
         Ok(())
     }
 
@@ -232,11 +301,6 @@ impl Backend {
         };
         self.transaction.has_worked |= !is_control(sql);
         match verb {
-            "SET" if word.starts_with("devral.gate") => match value[0] {
-                b'l' => self.module.look_up(&value[1..]),
-                b's' => self.transaction.setting = Some(text(&value[1..]).0),
-                _ => self.module.hand_back(&value[1..]),
-            },
             "COMMIT" if self.status != b'E' => {}
             "COMMIT" | "ROLLBACK" => {
                 (self.status, self.module.is_lost) = (b'I', false);
@@ -279,11 +343,7 @@ impl Backend {
                 let shown = format!("{}/{lock}/{}", self.setting(), self.isolation());
                 self.send(b'D', shown.as_bytes())?;
             }
-            "PREPARE" => {
-                self.prepare(word, "INSERT")?;
-                let report: [&[u8]; 4] = [&shape("INSERT"), word.as_bytes(), b"\0", sql.as_bytes()];
-                self.module.report(b'P', &report);
-            }
+            "PREPARE" => self.prepare(word, "INSERT")?,
             "DEALLOCATE" => {
                 self.statements.remove(word).ok_or("26000")?;
                 self.module.report(b'D', &[word.as_bytes(), b"\0"]);
@@ -368,6 +428,7 @@ impl Backend {
 
     fn fail(&mut self, code: &str) {
         let code = self.fail_if_told().err().unwrap_or(code);
+        (self.next_name, self.next_shape) = (None, None);
         if code == NOT_COMMITTED {
             self.log
                 .failed

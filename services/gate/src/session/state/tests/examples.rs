@@ -12,8 +12,9 @@ use crate::{
         Cut, Fate, State, held::ANSWER_LIMIT, journal::REQUEST_LIMIT, memory::STATEMENTS_LIMIT,
     },
     wire::{
+        command::sync,
         message::frame,
-        module::{Pin, REPORT, sync},
+        module::{Pin, REPORT},
     },
 };
 
@@ -41,7 +42,7 @@ const CRASH: Loss = Loss {
 const IN_DOUBT: &str = "ERROR 08007, Z I, FATAL 08007";
 
 impl World {
-    fn after(queries: &[&str]) -> Self {
+    pub fn after(queries: &[&str]) -> Self {
         let mut world = Self::new();
         for sql in queries {
             world.ask(sql);
@@ -50,7 +51,7 @@ impl World {
     }
 
     /// Lets all happen that can, and shows what the client has heard since it last looked.
-    fn hear(&mut self) -> String {
+    pub fn hear(&mut self) -> String {
         while self.cut.is_none() && (self.can_work() || !self.wire.is_empty()) {
             match self.can_work() {
                 true => self.work(),
@@ -60,12 +61,12 @@ impl World {
         show(&std::mem::take(&mut self.heard))
     }
 
-    fn send(&mut self, parts: &[Vec<u8>]) -> String {
+    pub fn send(&mut self, parts: &[Vec<u8>]) -> String {
         self.say(&parts.concat());
         self.hear()
     }
 
-    fn ask(&mut self, sql: &str) -> String {
+    pub fn ask(&mut self, sql: &str) -> String {
         self.send(&[query(sql)])
     }
 
@@ -317,7 +318,7 @@ fn a_cancel_with_nothing_running_is_forgotten() {
 }
 
 #[test]
-fn each_backend_gives_its_own_cancel_key() {
+fn the_clients_cancel_key_is_half_the_gates() {
     let mut world = World::new();
     let keys = world.state.take_keys().unwrap();
     assert_eq!(
@@ -325,8 +326,6 @@ fn each_backend_gives_its_own_cancel_key() {
         (&b"\x01\0\0\0gate"[..], 1)
     );
     assert!(world.state.take_keys().is_none());
-    world.take_over(KEPT);
-    assert_eq!(world.state.take_keys().unwrap().backend[0], 2);
 }
 
 #[test]
@@ -429,13 +428,13 @@ fn a_client_that_never_waits_is_made_to() {
     let mut state = World::new().state;
     let syncs = sync().repeat(4096);
     for _ in 0..100 {
-        if state.has_room() {
+        if state.room() > 0 {
             state.client_sent(&syncs);
             state.forward(Lsn(0), false);
             state.to_server.clear();
         }
     }
-    assert!(state.journal.is_full() && !state.has_room());
+    assert!(state.journal.is_full() && state.room() == 0);
 }
 
 #[test]

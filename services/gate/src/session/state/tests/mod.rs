@@ -6,7 +6,7 @@
 //! | `world` | A session between a client and such backends, moved as `relocation` moves it. |
 //! | `script`, `play` | A seeded client, and the order in which its bytes and the backend's travel. |
 //! | `verdict` | Whether one PostgreSQL could have given the client what it got. |
-//! | `properties`, `examples` | The tests. |
+//! | `properties`, `examples`, `sharing` | The tests. |
 
 mod backend;
 mod examples;
@@ -14,5 +14,6 @@ mod module;
 mod play;
 mod properties;
 mod script;
+mod sharing;
 mod verdict;
 mod world;

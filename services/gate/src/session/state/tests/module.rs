@@ -1,10 +1,13 @@
 //! A model of the server module: a backend's output, its reports and markers, and the gate's commands.
 
-use std::{collections::VecDeque, ops::Range};
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Buf;
 
-use crate::wire::{message::frame, module::REPORT};
+use crate::wire::{
+    message::{frame, split_text},
+    module::REPORT,
+};
 
 const BRIEF_LIMIT: usize = 128;
 pub const ADVISORY_LOCK: u8 = 1;
@@ -38,9 +41,16 @@ pub struct Module {
     pub request: u64,
     pub pins: u8,
     pub is_lost: bool,
-    will_be_lost: bool,
-    refused: Range<u64>,
+    pub first_allowed: u64,
+    /// Definitions, by their hashes.
+    shelf: BTreeMap<Vec<u8>, String>,
     brief: Option<Vec<u8>>,
+}
+
+/// A part of a command, which starts with its length.
+pub fn part<'a>(command: &mut &'a [u8]) -> &'a [u8] {
+    let length = command.get_u32() as usize;
+    command.split_off(..length).unwrap()
 }
 
 impl Module {
@@ -54,7 +64,7 @@ impl Module {
 
     pub fn send(&mut self, tag: u8, body: &[u8]) {
         let message = frame(tag, &[body]);
-        let has_no_data = b"123nC".contains(&tag) || (tag == REPORT && b"fp".contains(&body[0]));
+        let has_no_data = b"123nC".contains(&tag) || (tag == REPORT && b"fPp".contains(&body[0]));
         self.brief
             .take_if(|brief| !has_no_data || brief.len() + message.len() > BRIEF_LIMIT);
         if let Some(brief) = &mut self.brief {
@@ -81,10 +91,11 @@ impl Module {
     pub fn ready(&mut self, status: u8) {
         self.send(b'Z', &[status]);
         self.flush();
-        (self.request, self.brief) = (self.request + 1, Some(Vec::new()));
-        if self.request == self.refused.start {
-            self.is_lost = self.will_be_lost;
-        }
+        self.start_request(self.request + 1);
+    }
+
+    pub fn start_request(&mut self, number: u64) {
+        (self.request, self.brief) = (number, Some(Vec::new()));
     }
 
     /// `rest` is what will follow the commit, unless the request has more to run after that.
@@ -116,12 +127,26 @@ impl Module {
     }
 
     pub fn refuses(&self) -> bool {
-        self.is_lost || self.refused.contains(&self.request)
+        self.is_lost || self.request < self.first_allowed
     }
 
-    pub fn hand_back(&mut self, mut command: &[u8]) {
-        self.refused = command.get_u64()..command.get_u64();
-        self.will_be_lost = command.get_u8() != 0;
+    /// The session's named statements.
+    pub fn take_down(&mut self, mut bytes: &[u8]) -> BTreeMap<String, String> {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        if bytes.get_u8() != 0 {
+            self.shelf.clear();
+        }
+        for _ in 0..bytes.get_u32() {
+            let hash = bytes.split_off(..16).unwrap();
+            self.shelf.insert(hash.into(), text(part(&mut bytes)));
+        }
+        let mut statements = BTreeMap::new();
+        while !bytes.is_empty() {
+            let (name, rest) = split_text(bytes);
+            statements.insert(text(name), self.shelf[&rest[..16]].clone());
+            bytes = &rest[16..];
+        }
+        statements
     }
 
     pub fn look_up(&mut self, mut command: &[u8]) {

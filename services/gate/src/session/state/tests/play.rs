@@ -1,5 +1,5 @@
 //! Plays a script a step at a time. A step is a message or a part of one, in either direction, or
-//! one thing that the backend does. The seed decides their order.
+//! one thing that the backend does. The seed decides their order, and with an odd one backends are shared.
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
@@ -35,8 +35,10 @@ pub struct Play<'a> {
 
 impl<'a> Play<'a> {
     pub fn new(script: &'a Script, seed: u64) -> Self {
+        let mut world = World::new();
+        world.shares = seed % 2 == 1;
         Self {
-            world: World::new(),
+            world,
             script,
             takeovers: Vec::new(),
             random: SmallRng::seed_from_u64(seed),
@@ -78,7 +80,7 @@ impl<'a> Play<'a> {
         self.listen();
         let has_more = !self.is_finished() && self.said < self.script.turns[self.turn].bytes.len();
         let possible = [
-            has_more && self.world.state.has_room(),
+            has_more && self.world.state.room() > 0,
             self.world.can_work(),
             !self.world.wire.is_empty(),
         ];

@@ -80,7 +80,8 @@ fn finish(play: &mut Play, seed: u64, steps: usize) {
 
 #[test]
 fn without_a_takeover_the_client_hears_just_what_the_backend_says() {
-    for seed in seeds(0, 150) {
+    let mut changes = 0;
+    for seed in seeds(0, 300) {
         let script = Script::new(seed);
         let mut play = Play::new(&script, seed);
         finish(&mut play, seed, 0);
@@ -92,7 +93,9 @@ fn without_a_takeover_the_client_hears_just_what_the_backend_says() {
         let (own, _) = reference(&play.world.said, Vec::new(), Vec::new());
         assert!(apart(&play.world.heard) == apart(&own), "seed {seed}");
         assert!(play.world.state.is_idle(), "seed {seed}");
+        changes += play.world.changes;
     }
+    assert!(changes > 300, "only {changes} changes of backend");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 use crate::{
     session::state::journal::REQUEST_LIMIT,
-    wire::{message::frame, module::sync},
+    wire::{command::sync, message::frame},
 };
 
 const NAMES: [&str; 3] = ["", "a", "b"];

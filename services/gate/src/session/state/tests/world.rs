@@ -9,8 +9,9 @@ use super::{
 use crate::{
     session::state::{Cut, Evidence, Fate, Finding, Question, State},
     wire::{
+        command::{Shelf, look_up},
         message::Message,
-        module::{Commit, Extent, Nonce, Report, look_up},
+        module::{Commit, Extent, Nonce, Report},
     },
 };
 
@@ -41,6 +42,9 @@ pub struct Loss {
 pub struct World {
     pub state: State,
     pub drains: bool,
+    /// The backend serves another client whenever this one can do without it.
+    pub shares: bool,
+    pub changes: usize,
     pub runs_again: bool,
     pub mistake: Option<Mistake>,
     /// All that the client has said and heard since its login.
@@ -51,6 +55,9 @@ pub struct World {
     pub wire: Vec<u8>,
     pub cut: Option<Cut>,
     backend: Backend,
+    shelf: Shelf,
+    nonce: u64,
+    is_away: bool,
     buffer: Vec<u8>,
     /// How much of the WAL the standbys have acknowledged.
     acknowledged: usize,
@@ -77,6 +84,11 @@ impl World {
         Self {
             state,
             drains: false,
+            shares: false,
+            changes: 0,
+            shelf: Shelf::default(),
+            nonce: 1,
+            is_away: false,
             runs_again: true,
             mistake: None,
             said: Vec::new(),
@@ -110,8 +122,19 @@ impl World {
         self.relay();
     }
 
-    fn relay(&mut self) {
-        self.state.forward(Lsn(self.wal.len() as u64), self.drains);
+    pub fn relay(&mut self) {
+        if self.shares && !self.drains && self.state.can_let_go() && !self.can_work() {
+            self.state.go_away();
+            self.is_away = true;
+        }
+        if self.is_away && self.state.needs_backend() {
+            self.backend.serve_a_stranger();
+            (self.is_away, self.nonce, self.changes) = (false, self.nonce + 1, self.changes + 1);
+            self.state.move_in(&mut self.shelf, Nonce(self.nonce));
+        }
+        if !self.is_away {
+            self.state.forward(Lsn(self.wal.len() as u64), self.drains);
+        }
         self.heard.append(&mut self.state.to_client);
     }
 
@@ -179,13 +202,12 @@ impl World {
 
     fn relocate(&mut self, loss: Loss) -> Result<Fate, Cut> {
         self.state.obstacle().map_or(Ok(()), Err)?;
-        let lost = self.backend.module.nonce;
-        let mut nonce = lost;
+        let lost = self.nonce;
         loop {
-            nonce += 1;
-            self.backend = Backend::new(Module::new(nonce, self.wal.clone()));
-            let greeting = exchange(&mut self.backend, b"");
-            self.state.check_greeting(&greeting)?;
+            self.nonce += 1;
+            self.backend = Backend::new(Module::new(self.nonce, self.wal.clone()));
+            self.shelf = Shelf::default();
+            exchange(&mut self.backend, b"");
             let question = self.state.question();
             let finding = question.map_or(Finding::Nothing, |question| self.search(lost, question));
             self.state.settle(Evidence {
@@ -194,11 +216,13 @@ impl World {
                 backend_crashed: loss.backend_crashed,
                 runs_again: self.runs_again,
             })?;
-            let script = self.state.script(self.backend.module.request);
-            let answers = exchange(&mut self.backend, &script.requests);
-            if !loss.loses_successor || nonce > lost + 1 {
-                let floor = Lsn(self.wal.len() as u64);
-                return self.state.resume(&script, &greeting, &answers, floor);
+            if self.is_away {
+                return Ok(Fate::Idle);
+            }
+            let script = self.state.script(&mut self.shelf, Nonce(self.nonce));
+            let answer = exchange(&mut self.backend, &script.request);
+            if !loss.loses_successor || self.nonce > lost + 1 {
+                return (self.state).resume(&script, &answer, Lsn(self.wal.len() as u64));
             }
         }
     }
