@@ -32,6 +32,7 @@ typedef enum Report
 	REPORT_SETTINGS = 's',
 	REPORT_SEQUENCES = 'q',
 	REPORT_PINS = 'p',
+	REPORT_WORN = 'w',
 	REPORT_MODE = 'm',
 	REPORT_SHAPE = 'f',
 	REPORT_PREPARED = 'P',

@@ -22,6 +22,8 @@ begin(StringInfo command)
 	gate_report(REPORT_HANDOVER, "", 0);
 	gate_nonce = pq_getmsgint64(command);
 	ExitOnAnyError = true;
+	if (IsTransactionOrTransactionBlock())
+		ereport(FATAL, errmsg("the backend's last client has left a transaction open"));
 	SetCurrentStatementStartTimestamp();
 	refusal_order(0, false);
 	transaction_forget_report();

@@ -6,12 +6,14 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "executor/spi.h"
 #include "pgstat.h"
 #include "storage/proc.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/pgstat_internal.h"
@@ -54,6 +56,11 @@ pins_add(int more)
 void
 pins_saw_utility(const Node *statement)
 {
+	const VariableSetStmt *set = (const VariableSetStmt *) statement;
+
+	/* No rollback undoes it. */
+	if (IsA(statement, VariableSetStmt) && set->name && pg_strcasecmp(set->name, "seed") == 0)
+		pins_add(PIN_HIDDEN_STATE);
 	if (IsA(statement, TransactionStmt) || IsA(statement, VariableSetStmt))
 		return;
 	saw_utility = true;
@@ -61,6 +68,15 @@ pins_saw_utility(const Node *statement)
 		(IsA(statement, DeclareCursorStmt) && (((const DeclareCursorStmt *) statement)->options & CURSOR_OPT_HOLD));
 	if (IsA(statement, LoadStmt))
 		pins_add(PIN_HIDDEN_STATE);
+}
+
+/* Its library was not installed with PostgreSQL or an extension, so it is as unknown as one from LOAD. */
+static bool
+is_homemade(HeapTuple function)
+{
+	const char *library = TextDatumGetCString(SysCacheGetAttrNotNull(PROCOID, function, Anum_pg_proc_probin));
+
+	return is_absolute_path(library);
 }
 
 /* A function from an extension, or from the user. */
@@ -75,7 +91,8 @@ saw_added_function(Oid function)
 	form = (Form_pg_proc) GETSTRUCT(row);
 	if (form->prolang == ClanguageId)
 	{
-		if (strncmp(NameStr(form->proname), "dblink_connect", strlen("dblink_connect")) == 0)
+		if (strncmp(NameStr(form->proname), "dblink_connect", strlen("dblink_connect")) == 0 ||
+			(form->provolatile == PROVOLATILE_VOLATILE && is_homemade(row)))
 			pins_add(PIN_HIDDEN_STATE);
 		else if (strcmp(NameStr(form->proname), "set_limit") == 0)
 			settings_touched();
@@ -188,6 +205,21 @@ list_pins(void)
 	pins_set((pins & ~LISTED_PINS) | found);
 }
 
+/* A backend keeps its temporary schema and the size of its buffers, so it is of use to no other client. */
+static void
+report_wear(void)
+{
+	static bool is_reported;
+	Oid			schema;
+	Oid			toast_schema;
+
+	GetTempNamespaceState(&schema, &toast_schema);
+	if (is_reported || !OidIsValid(schema))
+		return;
+	is_reported = true;
+	gate_report(REPORT_WORN, "", 0);
+}
+
 /* Call outside any transaction. Inside one, an open cursor can still take a lock with no word. */
 void
 pins_review(void)
@@ -203,6 +235,8 @@ pins_review(void)
 		errand_run(list_pins);
 	}
 	pins_set(pins & ~PIN_UNREPORTED);
+	if (gate_shares)
+		report_wear();
 }
 
 /* The gate remembers an unlogged write. Any other pin is one that a login trigger has left. */

@@ -39,7 +39,10 @@ static struct
 
 /* PostgreSQL has yet to be given them. */
 static bool is_pending;
-static bool was_discarded;
+
+/* They have changed in some way other than by a use. */
+static bool is_rewritten;
+
 static List *used;
 
 static bool
@@ -139,7 +142,7 @@ sequences_saw_read(void)
 void
 sequences_saw_discard(void)
 {
-	was_discarded = own.count > 0;
+	is_rewritten |= own.count > 0;
 	own.last_used = own.count = 0;
 	is_pending = false;
 }
@@ -211,9 +214,27 @@ sequences_report(void)
 		note_uses(table);
 	if (list_length(used) > 1 || (used && linitial_oid(used) != own.last_used))
 		errand_run(find_last_used);
-	if (used || was_discarded)
+	if (used || is_rewritten)
 		gate_report(REPORT_SEQUENCES, &own, OWN_SIZE);
-	was_discarded = false;
+	is_rewritten = false;
+}
+
+/* No cancel would end a wait for a lock here. Without it, the cached values become a gap. */
+static void
+give_unless_locked(void)
+{
+	bool		is_free = true;
+
+	for (int index = 0; index < own.count; index++)
+		is_free = is_free && ConditionalLockRelationOid(own.recent[index].id, RowExclusiveLock);
+	if (is_free)
+		give_to_postgresql();
+	else
+	{
+		for (int index = 0; index < own.count; index++)
+			own.recent[index].cached = own.recent[index].last;
+		is_rewritten = true;
+	}
 }
 
 /* Cached values are given at once, since nothing announces an identity column's nextval. */
@@ -230,5 +251,5 @@ sequences_adopt(StringInfo report)
 	for (int index = 0; index < own.count; index++)
 		has_cached |= own.recent[index].cached != own.recent[index].last;
 	if (has_cached)
-		errand_run(give_to_postgresql);
+		errand_run(give_unless_locked);
 }

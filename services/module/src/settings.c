@@ -77,14 +77,14 @@ settings_will_change(void)
 	const struct config_generic *setting;
 	HASH_SEQ_STATUS scan;
 
+	if (touched && find_option("seed", false, false, ERROR)->source == PGC_S_SESSION)
+		pins_add(PIN_HIDDEN_STATE);
 	if (!touched || changed)
 		return changed;
 	hash_seq_init(&scan, private_settings());
 	while ((setting = private_next_setting(&scan)))
 		for (const GucStack *level = setting->stack; level; level = level->prev)
 			changed |= (level->state == GUC_SET || level->state == GUC_SET_LOCAL) && is_carried(setting);
-	if (find_option("seed", false, false, ERROR)->source == PGC_S_SESSION)
-		pins_add(PIN_HIDDEN_STATE);
 	/* SET LOCAL leaves nothing behind, unless its name is new. */
 	touched = changed || hash_get_num_entries(private_settings()) != reported_count;
 	return changed;
@@ -216,7 +216,8 @@ settings_report(void)
 {
 	StringInfoData report;
 
-	if (!touched)
+	/* A function's SET clause can add a name, and a login is reported whatever its trigger did. */
+	if (!touched && gate_request != 0 && hash_get_num_entries(private_settings()) == reported_count)
 		return;
 	touched = changed = false;
 	reported_count = hash_get_num_entries(private_settings());

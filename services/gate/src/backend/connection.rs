@@ -39,6 +39,8 @@ pub struct Backend {
     /// For cancel requests.
     pub key: Vec<u8>,
     pub shelf: Shelf,
+    /// It has state that cannot be cleared, although its session does not need that.
+    pub is_worn: bool,
 }
 
 impl Backend {
@@ -72,11 +74,11 @@ impl Backend {
         done.ok_or(io::ErrorKind::ConnectionAborted)?
     }
 
-    /// Whether an idle backend is the primary's, and has neither spoken nor closed.
+    /// Whether an idle backend can go to another client. One that has spoken or closed cannot.
     pub fn is_sound(&mut self) -> bool {
         let (mut context, mut byte) = (Context::from_waker(Waker::noop()), [0]);
         let read = Pin::new(&mut self.server).poll_read(&mut context, &mut ReadBuf::new(&mut byte));
-        read.is_pending() && !self.target.tenure.deposed.is_cancelled()
+        read.is_pending() && !self.is_worn && !self.target.tenure.deposed.is_cancelled()
     }
 
     /// Ends an idle backend.

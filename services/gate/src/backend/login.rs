@@ -78,6 +78,7 @@ pub async fn open(
         hello: hello.filter(|_| is_ready),
         key,
         shelf: Shelf::default(),
+        is_worn: false,
     }))
 }
 

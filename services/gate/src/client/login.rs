@@ -33,9 +33,7 @@ pub async fn log_in<'a>(
     packet: Vec<u8>,
 ) -> Result<Admitted<'a>, Refusal> {
     let (backends, nonce) = (&clients.backends, Nonce(rand::random()));
-    let mut role = String::new();
     if let Some(startup) = Startup::read(&packet) {
-        role.clone_from(&startup.user);
         let account = async |why: &mut String| backends.account(&startup.user, why).await;
         if clients.moves_sessions
             && let Some(account) = hold(clients, client, account).await?
@@ -43,8 +41,7 @@ pub async fn log_in<'a>(
             return log_in_itself(clients, client, address, startup, account).await;
         }
     }
-    // No database has such a name, so no other client shares its group.
-    let mut seat = backends.pool.join(&role, b"\0", None, address);
+    let mut seat = backends.pool.join_relayed(address);
     queue(clients, client, &mut seat).await?.clear().await;
     let backend = hold(clients, client, async |why| {
         backends.offer(&packet, why).await

@@ -83,7 +83,7 @@ impl Session<'_> {
 
     fn rests(&self, was_served: bool) -> bool {
         // What a client has sent before it closed is still run.
-        let may_wait: bool = !self.state.is_awaited() || (was_served && self.client.speaks);
+        let may_wait: bool = !self.state.has_work() || (was_served && self.client.speaks);
         may_wait && self.state.can_let_go() && self.handle.let_go()
     }
 
@@ -107,7 +107,8 @@ impl Session<'_> {
         }
     }
 
-    fn take_news(&mut self, backend: &Backend) {
+    fn take_news(&mut self, backend: &mut Backend) {
+        backend.is_worn |= self.state.take_wear();
         if let Some(keys) = self.state.take_keys() {
             self.handle
                 .aim(Some((backend.target.clone(), keys.backend)));

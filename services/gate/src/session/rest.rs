@@ -35,12 +35,12 @@ impl Session<'_> {
         poll_fn(|context| {
             // What a client has sent before it closed is still run, if it has kept its backend.
             let tended: Result<(), End> = self.tend(context, stopping.as_mut());
-            if self.state.is_over() || !self.state.is_awaited() {
+            if self.state.is_over() || !self.state.has_work() {
                 tended?;
             }
             // The backend's socket wakes this task too, for as long as nobody else has read it.
             let has_news: bool = std::mem::replace(&mut has_slept, true)
-                || self.state.is_awaited()
+                || self.state.has_work()
                 || deposed.as_mut().poll(context).is_ready();
             if has_news {
                 Poll::Ready(Ok::<(), End>(()))

@@ -118,6 +118,8 @@ pub enum Report<'a> {
     Settings(&'a [u8]),
     Sequences(&'a [u8]),
     Pins(Pins),
+    /// The session can leave its backend, but no other can come there.
+    Worn,
     Mode(Mode),
     /// Of the unnamed statement whose ParseComplete follows.
     Shape(Shape),
@@ -151,6 +153,7 @@ impl<'a> Report<'a> {
             ),
             b'a' => Self::Handover,
             b's' => Self::Settings(body),
+            b'w' => Self::Worn,
             b'q' => Self::Sequences(body),
             b'p' => Self::Pins(Pins(*body.first()?)),
             b'm' => {

@@ -13,6 +13,7 @@ const PID: &str = "SELECT pg_backend_pid()";
 
 const SUPERUSERS_PART: &str = "CREATE ROLE reader; GRANT reader TO app; CREATE EXTENSION dblink;
     CREATE FUNCTION enter() RETURNS void SECURITY DEFINER LANGUAGE sql AS $$SET log_min_duration_statement = '7s'$$;
+    CREATE FUNCTION clause() RETURNS int SECURITY DEFINER LANGUAGE sql SET app.clause = 1 RETURN 1;
     CREATE FUNCTION noon() RETURNS float LANGUAGE plpgsql AS $$BEGIN RETURN date_part('epoch', timestamptz '1970-01-01 12:00'); END$$";
 
 /// What a client does, a question, and the first value or the error that it and a stranger then get.
@@ -22,6 +23,7 @@ const CASES: &[[&str; 4]] = &[
     ["SET default_transaction_read_only = on", "SHOW transaction_read_only", "[on]", "[off]"],
     ["SET app.tenant = seven", "SELECT coalesce(current_setting('app.tenant', true), 'null')", "[seven]", "[null]"],
     ["BEGIN; SET LOCAL app.tenant = 7; COMMIT", "SELECT current_setting('app.tenant')", "[]", "ERROR 42704"],
+    ["SELECT clause()", "SELECT current_setting('app.clause')", "[]", "ERROR 42704"],
     ["SELECT enter(); SET ROLE reader", "SELECT current_user || current_setting('log_min_duration_statement')", "[reader7s]", "[app-1]"],
     ["SET client_encoding = latin1", "SHOW client_encoding", "[LATIN1]", "[UTF8]"],
     ["PREPARE a(int) AS SELECT $1", "EXECUTE a(1)", "[1]", "ERROR 26000"],
@@ -78,8 +80,8 @@ async fn clients_of_one_backend_each_have_their_own_session() -> Result<()> {
     startup_parameters_are_each_clients_own(&scene, &mut stranger).await?;
     statements_follow_their_client(&scene, &mut stranger).await?;
     a_cancel_hits_only_its_own_request(&scene, &mut stranger).await?;
-    pins_last_as_long_as_their_cause(&scene).await?;
     assert_eq!(stranger.first(PID).await?, pid, "one backend did all that");
+    pins_last_as_long_as_their_cause(&scene).await?;
     the_protocol_stays_in_step(&scene, &mut stranger).await?;
     what_cannot_be_cleared_ends_with_its_backend(&scene, &mut stranger).await?;
     each_login_is_checked(&scene, &mut stranger).await?;
@@ -304,6 +306,11 @@ async fn what_cannot_be_cleared_ends_with_its_backend(
     scene.superuser(&format!("CREATE ROLE linker LOGIN PASSWORD '{PASSWORD}'"))?;
     for (sql, runs_on) in [
         ("SELECT setseed(0.5)", false),
+        ("BEGIN; SET seed = 0.5; ROLLBACK", false),
+        (
+            "BEGIN; CREATE TEMPORARY TABLE brief () ON COMMIT DROP; COMMIT",
+            false,
+        ),
         (&link, false),
         ("SELECT pg_advisory_lock(1)", false),
         ("BEGIN; INSERT INTO t VALUES ('left')", false),
@@ -362,6 +369,12 @@ async fn each_login_is_checked(scene: &Scene, stranger: &mut Wire) -> Result<()>
         ["[8MByes]", &pid]
     );
     assert_eq!(stranger.first(show).await?, "[4MBno]");
+    scene.superuser("CREATE OR REPLACE FUNCTION greet() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN END$$")?;
+    let mut quiet = scene.connect("work_mem\x009MB\0").await?;
+    assert_eq!(
+        [stranger.first(show).await?, quiet.first(show).await?],
+        ["[4MBno]", "[9MBno]"]
+    );
     // Only a backend's start can take this option.
     let mut odd = scene.connect("options\0-e\0").await?;
     assert_eq!(stranger.first(show).await?, "[4MBno]");

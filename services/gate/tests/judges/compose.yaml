@@ -16,7 +16,7 @@ services:
     image: devral-judges
     pull_policy: never
     init: true
-    environment: {PGUSER: judge, PGPASSWORD: "${DEVRAL_APP_PASSWORD}", PGDATABASE: postgres, PGPORT: 5432}
+    environment: {PGUSER: postgres, PGPASSWORD: "${DEVRAL_APP_PASSWORD}", PGDATABASE: postgres, PGPORT: 5432}
     networks: [store]
     volumes: ["judged:/judged"]
 

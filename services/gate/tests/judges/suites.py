@@ -71,7 +71,7 @@ SUITES: dict[str, Callable[[Path], None]] = {
 def main(route: str, *names: str) -> None:
     os.environ["PGHOST"] = HOSTS[route]
     if route == "pgbouncer":
-        Path("/tmp/users").write_text(f'"judge" "{os.environ["PGPASSWORD"]}"\n')
+        Path("/tmp/users").write_text(f'"postgres" "{os.environ["PGPASSWORD"]}"\n')
         subprocess.run(["pgbouncer", "-q", "-d", "/judges/pgbouncer.ini"], check=True)
     folder = Path("/results", route)
     folder.mkdir(exist_ok=True)

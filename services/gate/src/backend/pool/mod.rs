@@ -71,6 +71,12 @@ impl Pool {
         }
     }
 
+    /// Such a client takes a backend before it has shown a password, so all of them get only half.
+    pub fn join_relayed(&self, address: IpAddr) -> Seat<'_> {
+        // No database has such a name, so no other client shares the group.
+        self.join("(relayed)", b"\0", Some(self.limit.div_ceil(2)), address)
+    }
+
     pub fn status(&self, clients: usize, client_limit: usize) -> GateStatus {
         let book = self.book();
         let (backends, backend_limit) = book.backends();

@@ -154,6 +154,7 @@ impl State {
 
     fn ready(&mut self, status: &[u8]) {
         self.readies += 1;
+        self.is_confused |= self.journal.has_lost_track();
         let may_have_skipped: bool = std::mem::take(&mut self.progress).has_turned;
         self.status = match status {
             b"I" => Status::Idle,

@@ -62,6 +62,10 @@ pub struct Journal {
     reading: Reading,
     /// The floor of the first unfinished request, even when its first messages have been answered.
     floor: Option<Lsn>,
+    /// A Sync came during this request's COPY. The server ignores that, unless the COPY has failed by then.
+    has_doubtful_sync: bool,
+    /// So it may be running messages that are taken here for skipped.
+    has_lost_track: bool,
 }
 
 impl Journal {
@@ -94,13 +98,27 @@ impl Journal {
     fn heeds(&mut self, tag: u8) -> bool {
         match (self.reading, tag) {
             (Reading::Requests, _) => is_answered(tag) || !self.entries.is_empty(),
-            (Reading::CopyData, b'd' | b'H' | b'S') => false,
+            (Reading::CopyData, b'd' | b'H' | b'S') => {
+                self.has_doubtful_sync |= tag == b'S';
+                false
+            }
             (Reading::CopyData, _) | (Reading::Nothing, b'S') => {
                 self.reading = Reading::Requests;
                 is_answered(tag)
             }
-            (Reading::Nothing, _) => false,
+            (Reading::Nothing, _) => {
+                self.skip(tag);
+                false
+            }
         }
+    }
+
+    fn skip(&mut self, tag: u8) {
+        self.has_lost_track |= self.has_doubtful_sync && is_answered(tag);
+    }
+
+    pub fn has_lost_track(&self) -> bool {
+        self.has_lost_track
     }
 
     pub fn front(&mut self) -> Option<&mut Entry> {
@@ -110,6 +128,7 @@ impl Journal {
     /// Takes out the first message, which has had its whole answer.
     pub fn pop(&mut self) -> Option<Entry> {
         let first: Entry = self.remove_first()?;
+        self.has_doubtful_sync = false;
         while self
             .entries
             .front()
@@ -146,8 +165,14 @@ impl Journal {
             return None;
         }
         let failed: Option<Entry> = self.remove_first();
-        while self.entries.front().is_some_and(|next| next.tag != b'S') {
+        while let Some(tag) = self
+            .entries
+            .front()
+            .map(|next| next.tag)
+            .filter(|&tag| tag != b'S')
+        {
             self.remove_first();
+            self.skip(tag);
         }
         if self.entries.is_empty() {
             self.reading = Reading::Nothing;
@@ -158,7 +183,7 @@ impl Journal {
     /// Returns the message that a ReadyForQuery answers. A COPY that failed before it could swallow
     /// its Sync leaves one that answers none.
     pub fn ready(&mut self) -> Option<Entry> {
-        self.reading = Reading::Requests;
+        (self.reading, self.has_doubtful_sync) = (Reading::Requests, false);
         let is_due = |first: &Entry| first.tag == b'S' || (first.ends_request() && first.is_begun);
         let answered = self.entries.front().is_some_and(is_due).then(|| self.pop());
         self.floor = self.entries.front().map(|next| next.floor);

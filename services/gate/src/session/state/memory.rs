@@ -24,6 +24,8 @@ pub struct Memory {
     pub identity: Option<Identity>,
     pub settings: Vec<u8>,
     pub sequences: Vec<u8>,
+    /// Its present backend is of use to no other client.
+    pub has_worn_backend: bool,
     pub mode: Mode,
     /// Its commits that did not wait for the standbys lie before this.
     pub unwaited: Option<Lsn>,
@@ -49,6 +51,7 @@ impl Memory {
             Report::Sequences(sequences) => self.sequences = sequences.to_vec(),
             // Only the backend that made an unlogged write knows of it.
             Report::Pins(pins) => self.pins = Pins(pins.0 | self.pins.only(Pin::UnloggedWrite).0),
+            Report::Worn => self.has_worn_backend = true,
             Report::Mode(mode) => self.mode = mode,
             Report::Shape(shape) => self.shape = shape,
             Report::Prepared {

@@ -112,6 +112,8 @@ pub struct State {
     is_confused: bool,
     /// One side has said its last.
     has_ended: bool,
+    /// The backend has been sent a message that ends it.
+    is_spent: bool,
     is_withheld: bool,
 }
 

@@ -4,7 +4,7 @@ use devral_cluster::Lsn;
 
 use super::{
     State, Whereabouts,
-    journal::{HEAD, REQUEST_LIMIT, ends_request},
+    journal::{HEAD, REQUEST_LIMIT, ends_request, is_answered},
     unnamed::Unnamed,
 };
 use crate::wire::{
@@ -14,6 +14,9 @@ use crate::wire::{
 
 /// What is read of a client that has no backend. The rest waits in its socket.
 const WAITING_LIMIT: usize = 4096;
+/// PostgreSQL's own.
+const SMALL_MESSAGE_LIMIT: usize = 10_000;
+const LARGE_MESSAGE_LIMIT: usize = (1 << 30) - 1;
 /// After this many requests on one backend, a pipeline lets it go to a client that waits.
 const TURN: u64 = 64;
 
@@ -34,6 +37,16 @@ pub(super) fn send(message: &[u8], unnamed: &mut Unnamed, to_server: &mut Vec<u8
     }
 }
 
+/// Terminate, and what PostgreSQL takes for a broken protocol although it has no answer to wait for.
+fn ends_backend(message: &[u8], length: usize) -> bool {
+    let fits: bool = match message[0] {
+        b'c' | b'f' | b'H' => length <= SMALL_MESSAGE_LIMIT,
+        b'd' => length < LARGE_MESSAGE_LIMIT,
+        tag => is_answered(tag),
+    };
+    !fits || message[1..HEADER] < [0, 0, 0, 4][..]
+}
+
 impl State {
     /// How much more should be read from the client.
     pub fn room(&self) -> usize {
@@ -46,6 +59,11 @@ impl State {
 
     pub fn client_sent(&mut self, bytes: &[u8]) {
         self.inbox.extend(bytes);
+    }
+
+    /// Whether it has sent what only a backend can take. The start of a short message can wait.
+    pub fn has_work(&self) -> bool {
+        self.has_unsent() || self.inbox.len() >= WAITING_LIMIT
     }
 
     /// Whether a whole message waits to be forwarded.
@@ -73,6 +91,7 @@ impl State {
             if rest.len() < needed || self.must_wait(tag, drains) {
                 break;
             }
+            self.is_spent |= ends_backend(rest, length);
             self.journal.push(&rest[..needed], is_whole, floor);
             if self.is_reported() {
                 send(

@@ -27,24 +27,32 @@ impl State {
             Some(pin) if pin != Pin::Unreported => Activity::Pinned(pin),
             _ if self.journal.floor().is_some() => Activity::Running,
             _ if self.status != Status::Idle => Activity::IdleInTransaction,
+            _ if self.has_work() || self.request_left > 0 => Activity::Running,
             _ => Activity::Idle,
         }
     }
 
     /// Whether its backend has nothing of it that another could not be given.
     pub fn can_let_go(&self) -> bool {
-        self.activity() == Activity::Idle
+        self.is_reported()
+            && !self.is_confused
+            && self.was_at_rest()
             && self.memory.local_pin().is_none()
             && self.whereabouts == Whereabouts::Here
-            && (self.request_left, self.answer_left) == (0, 0)
+            && self.answer_left == 0
             && self.held.bytes.is_empty()
             && self.to_server.is_empty()
-            && !self.has_ended
+            && !(self.has_ended || self.is_spent)
     }
 
     /// Whether the loss of its backend has interrupted nothing.
     pub fn was_at_rest(&self) -> bool {
         self.journal.floor().is_none() && self.status == Status::Idle && self.request_left == 0
+    }
+
+    /// Whether its backend has just become unfit for other clients.
+    pub fn take_wear(&mut self) -> bool {
+        std::mem::take(&mut self.memory.has_worn_backend)
     }
 
     pub fn identity(&self) -> Option<Identity> {
@@ -89,7 +97,7 @@ impl State {
                 None => break,
             }
         }
-        self.has_unsent() || self.room() == 0
+        self.has_work()
     }
 
     /// One that is not whole yet is refused by its backend.

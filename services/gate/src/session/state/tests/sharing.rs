@@ -119,3 +119,37 @@ fn a_pipeline_that_never_pauses_lets_others_have_a_turn() {
         assert_eq!(world.changes, changes);
     }
 }
+
+#[test]
+fn a_backend_that_is_about_to_end_goes_to_nobody() {
+    for last in [frame(b'X', &[]), frame(b'?', &[]), b"d\0\0\0\0".into()] {
+        let mut world = World::new();
+        assert_eq!(world.send(&[query("INSERT 1"), last]), "INSERT, Z I");
+        assert!(!world.state.can_let_go());
+    }
+}
+
+#[test]
+fn nor_does_one_that_may_be_running_what_followed_a_failed_copy() {
+    let (error, ready) = (frame(b'E', &[b"VERROR\0C22P02\0\0"]), frame(b'Z', &[b"I"]));
+    for (behind, lets_go) in [(query("BEGIN"), false), (frame(b'c', &[]), true)] {
+        for is_early in [false, true] {
+            let mut world = World::new();
+            world.send(&[extended("COPY 1"), sync()]);
+            world.say(if is_early { &behind } else { b"" });
+            world.state.server_sent(&error);
+            world.say(if is_early { b"" } else { &behind });
+            world.state.server_sent(&ready);
+            world.state.to_server.clear();
+            assert_eq!(world.state.can_let_go(), lets_go);
+        }
+    }
+}
+
+#[test]
+fn the_start_of_a_message_takes_no_backend() {
+    let (mut world, request) = (away(), query("INSERT 1"));
+    world.say(&request[..6]);
+    assert_eq!((world.changes, world.state.has_work()), (0, false));
+    assert_eq!(world.send(&[request[6..].into()]), "INSERT, Z I");
+}
