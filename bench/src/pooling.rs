@@ -53,6 +53,7 @@ fn rows() -> Vec<Row> {
         }
         add("a connection each".into(), "app", 8, 8, "--connect".into());
     }
+    rows.sort_by_key(|row| row.role);
     rows
 }
 
@@ -77,6 +78,7 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
                 .map(String::as_str)
                 .chain(["--no-vacuum", &time]),
         );
+        keep_backends_open(&cluster, row.role).await?;
         for _ in 0..options.rounds() {
             for [subject, service, _] in subjects {
                 let output: String =
@@ -87,6 +89,16 @@ pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The gate closes the backends of clients that have left, where PgBouncer keeps them for minutes.
+/// So twenty clients that are almost idle stay connected to it, as an app's would.
+async fn keep_backends_open(cluster: &Cluster, role: &str) -> anyhow::Result<()> {
+    let script: &str = r"kill $(cat /data/keeper) 2>/dev/null
+        printf '%s\n' 'SELECT;' '\sleep 500 ms' | pgbench --no-vacuum --client=20 --time=3600 --file=- $0 >/dev/null 2>&1 &
+        echo $! >/data/keeper";
+    let command: [&str; 4] = ["sh", "-c", script, &url(cluster, role, "gate")];
+    cluster.stack.exec("pgbouncer", &command).await.map(drop)
 }
 
 fn url(cluster: &Cluster, role: &str, host: &str) -> String {

@@ -1,33 +1,45 @@
 //! What a gate needs to log a client in. It is read for each login, so it is never out of date.
 
-use super::session::{Session, is_crowded};
-use anyhow::Context;
+use super::session::{connect, is_crowded};
 use devral_cluster::api::Credentials;
-use postgres_protocol::escape::escape_literal;
 use tokio::sync::Mutex;
+use tokio_postgres::{Client, Row, Statement};
+
+const QUERY: &str = "SELECT rolpassword, extract(epoch FROM current_setting('authentication_timeout')::interval)::int,
+        CASE WHEN NOT rolsuper THEN nullif(rolconnlimit, -1) END
+    FROM (SELECT) AS one LEFT JOIN pg_authid ON rolname = $1::text::name";
 
 #[derive(Default)]
 pub struct Registry {
-    session: Mutex<Session>,
+    session: Mutex<Option<(Client, Statement)>>,
 }
 
 impl Registry {
     /// Nothing if PostgreSQL is too crowded to say. The client had better hear that from PostgreSQL.
     pub async fn credentials(&self, role: &str) -> anyhow::Result<Option<Credentials>> {
-        let role: String = escape_literal(role);
-        let sql: String = format!(
-            "SELECT rolpassword, extract(epoch FROM current_setting('authentication_timeout')::interval)::int,
-                CASE WHEN NOT rolsuper THEN nullif(rolconnlimit, -1) END
-                FROM (SELECT) AS one LEFT JOIN pg_authid ON rolname = {role}::name"
-        );
-        let row = match self.session.lock().await.rows(&sql).await {
+        let row: Row = match self.look_up(role).await {
             Err(error) if is_crowded(&error).is_some() => return Ok(None),
-            rows => rows?.pop().context("no rows")?,
+            row => row?,
         };
+        let limit: Option<i32> = row.try_get(2)?;
         Ok(Some(Credentials {
-            verifier: row.get(0).map(str::to_owned),
-            timeout_seconds: row.get(1).context("no timeout")?.parse()?,
-            connection_limit: row.get(2).map(str::parse).transpose()?,
+            verifier: row.try_get(0)?,
+            timeout_seconds: row.try_get::<_, i32>(1)?.try_into()?,
+            connection_limit: limit.map(usize::try_from).transpose()?,
         }))
+    }
+
+    async fn look_up(&self, role: &str) -> anyhow::Result<Row> {
+        let mut session = self.session.lock().await;
+        session.take_if(|(client, _)| client.is_closed());
+        let (client, statement) = match &mut *session {
+            Some(open) => open,
+            slot => {
+                let client: Client = connect().await?;
+                let statement: Statement = client.prepare(QUERY).await?;
+                slot.insert((client, statement))
+            }
+        };
+        Ok(client.query_one(statement, &[&role]).await?)
     }
 }

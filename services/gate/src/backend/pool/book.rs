@@ -70,7 +70,7 @@ pub(super) struct Group {
     pub seats: usize,
     pub slots: usize,
     pub queue: VecDeque<usize>,
-    /// In the order in which they are taken: those whose clients have left, then the longest idle.
+    /// Those whose clients have left, and then from the longest idle on.
     pub parked: VecDeque<usize>,
     pub opens_after: Option<Instant>,
 }

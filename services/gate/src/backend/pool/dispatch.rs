@@ -67,8 +67,20 @@ impl<B> Book<B> {
         })
     }
 
+    /// One that is unused, or else the one that ran last. Its memory is still in the processor's caches.
+    fn first_to_go(&self, group: &Group, now: Instant) -> Option<usize> {
+        let is_unused =
+            |seat: &&usize| self.seats[**seat].has_left || now >= self.seats[**seat].since + UNUSED;
+        (group
+            .parked
+            .front()
+            .filter(is_unused)
+            .or(group.parked.back()))
+        .copied()
+    }
+
     fn source(&self, group: &Group, since: Instant, now: Instant) -> Option<Source> {
-        let own: Option<usize> = group.parked.front().copied();
+        let own: Option<usize> = self.first_to_go(group, now);
         let is_spare =
             |&seat: &usize| self.seats[seat].has_left && (!self.shuffles || group.parked.len() > 1);
         if group.opens_after.is_some_and(|after| now < after) || own.as_ref().is_some_and(is_spare)

@@ -76,10 +76,14 @@ fn a_session_keeps_its_backend_until_another_needs_it() {
     let second = scene.busy("app");
     scene.park(second);
     let third = scene.ask("app");
-    assert_eq!(scene.got(third), Some(Ok(Grant::Shared(first))));
+    assert_eq!(scene.got(third), Some(Ok(Grant::Shared(second))));
+    scene.pass(100);
+    scene.park(third);
+    scene.book.ask(second, scene.now);
+    assert_eq!(scene.got(second), Some(Ok(Grant::Shared(first))));
     assert_eq!(
-        [first, second].map(|seat| scene.book.reclaim(seat)),
-        [None, Some(second)]
+        [first, third].map(|seat| scene.book.reclaim(seat)),
+        [None, Some(third)]
     );
 }
 
