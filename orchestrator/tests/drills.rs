@@ -217,10 +217,10 @@ fn the_checker_fails_a_drill_that_loses_writes_and_the_logs_are_kept() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn an_overcommitted_pool_answers_half_unless_it_is_protected() {
+fn an_overcommitted_pool_answers_half_unless_it_is_protected_or_shared() {
     let result = drill(&["pool-multiplier", "--case=4 replicas, pool 8"]);
     let answered = |row: usize| &result["drills"][0]["tables"][0]["rows"][row][1]["measured"];
-    assert_eq!([answered(0), answered(1)], ["30", "60"]);
+    assert_eq!([0, 1, 2].map(answered), ["30", "60", "60"]);
 }
 
 #[test]
@@ -236,6 +236,7 @@ fn sessions_outlive_a_switchover_and_a_crash() {
         "sessions",
         "--case=switchovers",
         "--case=crashes",
+        "--case=shared",
         "--set=switches=2",
         "--set=kills=2",
     ]);

@@ -54,6 +54,51 @@ fn scale_roll_and_overlap_fail_no_request_and_never_pass_the_limit() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn with_shared_backends_pools_pass_the_limit_and_status_shows_who_pins_one() {
+    let limits = [
+        ("DEVRAL_CONNECTION_LIMIT", "4"),
+        ("DEVRAL_CLIENT_LIMIT", "39"),
+        ("DEVRAL_APP_PASSWORD", "abc"),
+    ];
+    let stack = Stack::devral(&["one-node"], &limits).up(&[]);
+    let load = Load::loans(&stack);
+    stack
+        .run(&["scale", "replica", "4"])
+        .ok()
+        .says("gate: 32 of 39 connections");
+    stack
+        .run(&["scale", "replica", "5"])
+        .exits(1)
+        .says("With DEVRAL_CLIENT_LIMIT at 40 or more");
+
+    let listen = "(echo 'LISTEN a;'; sleep 300) | psql postgres://app:abc@gate/app";
+    stack
+        .compose(&["exec", "--detach", "store-1", "sh", "-c", listen])
+        .ok();
+    let pinned = eventually("a pinned session", || {
+        let gate = stack.run(&["status", "--json"]).ok().json()["gates"][0].take();
+        let holder = gate["holders"]
+            .as_array()?
+            .iter()
+            .find(|one| one["reason"] == "listen")?;
+        assert_eq!([&gate["clients"], &gate["backend_limit"]], [33, 4]);
+        Some(holder["address"].as_str()?.to_owned())
+    });
+    let row = format!("{pinned}  {}", stack.container("store-1"));
+    stack
+        .run(&["status"])
+        .ok()
+        .says("33 of 39 clients")
+        .says(&row);
+    stack
+        .run(&["check", "--live"])
+        .says("of 39 usable")
+        .says(&row);
+    load.finish_without_failure();
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn locked_out_service_scales_down() {
     let stack = Stack::devral(&["one-node"], &[("DEVRAL_CONNECTION_LIMIT", "16")]).up(&[]);
     let served = stack.running("replica");

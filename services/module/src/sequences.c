@@ -35,7 +35,7 @@ static struct
 	Sequence	recent[RECENT];
 }			own;
 
-#define OWN_SIZE ((char *) &own.recent[own.count] - (char *) &own)
+#define OWN_SIZE (sizeof own - (RECENT - own.count) * sizeof(Sequence))
 
 /* PostgreSQL has yet to be given them. */
 static bool is_pending;
