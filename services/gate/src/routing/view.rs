@@ -16,7 +16,7 @@ use devral_link::Sighting;
 /// A silent primary must be seen to beat this often, and for this long, before the fault is taken to be the path.
 const BEATS_UNHEARD: u64 = 2;
 const TIME_UNHEARD: Duration = Duration::from_secs(1);
-/// When a partition from all nodes heals, their streams come back within this long of each other.
+/// When a partition heals, the nodes' streams come back within this long of each other.
 const REDIALS: Duration = Duration::from_secs(2);
 const SWITCHOVER_SPACING: Duration = Duration::from_secs(30);
 
@@ -68,7 +68,7 @@ impl View {
     }
 
     pub fn see(&mut self, name: NodeName, sighting: Sighting, now: Instant) {
-        if self.heard.is_empty() {
+        if matches!(sighting, Sighting::Status { .. }) && self.silent.contains_key(&name) {
             (self.silent.values_mut()).for_each(|(since, _)| *since = now + REDIALS);
         }
         self.heard.remove(&name);
@@ -298,10 +298,12 @@ mod tests {
     }
 
     #[test]
-    fn a_gate_that_heard_nobody_gives_the_primary_time_to_be_heard_again() {
+    fn a_gate_that_hears_a_standby_again_gives_the_primary_time_to_be_heard_too() {
         let mut scene = Scene::serving();
         scene.is("a", Sighting::Silent);
         scene.is("b", Sighting::Silent);
+        // The node on the gate's own host stays in reach.
+        scene.says("c", Role::Joining);
         scene.now += Duration::from_secs(20);
         assert_eq!(scene.asks_within(10, 2), [4]);
     }
