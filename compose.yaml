@@ -19,6 +19,7 @@ x-build: &build
   args:
     BASE_IMAGE: ${DEVRAL_BASE_IMAGE:-debian:13-slim}
     RUST_IMAGE: ${DEVRAL_RUST_IMAGE:-rust:1.95-slim-trixie}
+    EXTENSIONS: ${DEVRAL_EXTENSIONS:-}
 
 x-cluster: &cluster
   DEVRAL_NODES: store-1,store-2,store-3
@@ -30,13 +31,15 @@ x-node-settings: &node-settings
   <<: *cluster
   DEVRAL_APP_PASSWORD: ${DEVRAL_APP_PASSWORD:-}
   DEVRAL_DRAIN_TIMEOUT: ${DEVRAL_DRAIN_TIMEOUT:-}
+  DEVRAL_LOCALE: ${DEVRAL_LOCALE:-}
   DEVRAL_POSTGRES_PARAMETERS: ${DEVRAL_POSTGRES_PARAMETERS:-}
   DEVRAL_SINGLE_COPY: ${DEVRAL_SINGLE_COPY:-}
   DEVRAL_UNSAFE_MODE: ${DEVRAL_UNSAFE_MODE:-}
 
 x-node: &node
   <<: *service
-  image: devral-store:0.2.0
+  # An image with more extensions is this project's alone.
+  image: &store-image devral-store:0.2.0${DEVRAL_EXTENSIONS:+-${COMPOSE_PROJECT_NAME}}
   pull_policy: never
   labels: {devral.part: store}
   networks: [store]
@@ -99,7 +102,7 @@ services:
 
   gate:
     <<: *service
-    image: devral-store:0.2.0
+    image: *store-image
     pull_policy: never
     command: [devral-gate]
     labels: {devral.part: gate}
@@ -121,7 +124,12 @@ services:
     <<: *node
     build: {<<: *build, target: store}
     environment: {<<: *node-settings, DEVRAL_NODE: store-1}
-    volumes: ["store-1:/var/lib/devral", "app-secrets:/run/devral/app", "store-secrets:/run/devral/store"]
+    volumes:
+      - store-1:/var/lib/devral
+      - app-secrets:/run/devral/app
+      - store-secrets:/run/devral/store
+      # The first node creates the cluster.
+      - ${DEVRAL_INIT_SCRIPTS:-no-scripts}:/docker-entrypoint-initdb.d:ro
 
   store-2:
     <<: *node
@@ -172,6 +180,7 @@ networks:
 volumes:
   app-secrets:
   gate:
+  no-scripts:
   prometheus:
   store-1:
   store-2:

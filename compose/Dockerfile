@@ -33,7 +33,8 @@ RUN mkdir -p /etc/postgresql-common \
     && echo 'create_main_cluster = false' > /etc/postgresql-common/createcluster.conf \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        -o Dpkg::Options::=--force-confold etcd-server postgresql-17 \
+        -o Dpkg::Options::=--force-confold etcd-server postgresql-17 postgresql-17-pgvector \
+        locales-all tzdata-legacy xz-utils zstd \
     && rm -rf /var/lib/apt/lists/* /usr/lib/*/libLLVM* /usr/lib/*/libz3* /usr/lib/llvm-* \
         /usr/lib/postgresql/17/lib/bitcode /usr/lib/postgresql/17/lib/llvmjit* \
         /etc/ssl/private/ssl-cert-snakeoil.key /etc/ssl/certs/ssl-cert-snakeoil.pem
@@ -78,6 +79,9 @@ HEALTHCHECK --interval=3s --timeout=5s --start-period=2m \
 CMD ["devral-replica"]
 
 FROM postgres AS store
+ARG EXTENSIONS
+COPY compose/add-extensions /usr/local/sbin/
+RUN bash /usr/local/sbin/add-extensions "$EXTENSIONS"
 COPY --from=module /src/devral.so /usr/lib/postgresql/17/lib/
 COPY --from=build /out/devral-store /out/devral-gate /usr/local/bin/
 USER 10001

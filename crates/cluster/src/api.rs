@@ -14,6 +14,9 @@ pub const CONTROL_PORT: u16 = 7400;
 pub const ADMIN_PORT: u16 = 9180;
 pub const POSTGRES_PORT: u16 = 5432;
 
+/// The superuser as which nodes and the orchestrator reach a node over the network. `postgres` is the user's.
+pub const MANAGER_ROLE: &str = "devral_manager";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -203,6 +206,17 @@ pub struct Credentials {
     /// The role's own, if PostgreSQL holds it to one.
     #[serde(default)]
     pub connection_limit: Option<usize>,
+    #[serde(default)]
+    pub former: Option<FormerPassword>,
+}
+
+/// A password that has been changed, and that gates are still to accept.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FormerPassword {
+    /// It has the salt of the present one.
+    pub verifier: String,
+    /// SCRAM's client key of the present password, in base 64. PostgreSQL knows no other.
+    pub present_key: String,
 }
 
 /// The whole store, put together from the nodes that answer.

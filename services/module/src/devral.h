@@ -84,7 +84,7 @@ extern bool gate_shares;
 extern bool gate_is_muted;
 extern uint64 gate_nonce;
 extern uint64 gate_request;
-extern void gate_read_key(void);
+extern void gate_read_settings(void);
 extern void gate_shake_hands(Port *port);
 extern void gate_report(Report kind, const void *body, size_t length);
 extern void gate_report_buffer(Report kind, StringInfo body);

@@ -31,6 +31,7 @@ uint64		gate_nonce;
 uint64		gate_request;
 
 static char key[KEY_LENGTH + 1];
+static bool is_serving;
 static const PQcommMethods *socket_methods;
 static PQcommMethods reporting_methods;
 static struct sigaction own_quit;
@@ -42,10 +43,12 @@ static bool is_brief;
 
 /* Programs that PostgreSQL starts do not inherit the key. */
 void
-gate_read_key(void)
+gate_read_settings(void)
 {
 	const char *given = getenv(KEY_VARIABLE);
 
+	DefineCustomBoolVariable("devral.serving", "Whether gates may open backends here.", NULL,
+							 &is_serving, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	if (given)
 		strlcpy(key, given, sizeof key);
 	unsetenv(KEY_VARIABLE);
@@ -215,6 +218,9 @@ gate_shake_hands(Port *port)
 		ereport(FATAL,
 				errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 				errmsg("the parameter \"%s\" is reserved for this cluster's gates", GATE_PARAMETER));
+	/* pg_hba.conf refuses every role but the superusers, which other nodes need. */
+	if (!is_serving)
+		ereport(FATAL, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION), errmsg("this node is not serving"));
 	gate_listens = true;
 	gate_shares = shares;
 	defaults_remember_base();

@@ -225,7 +225,7 @@ _PG_init(void)
 {
 	if (!process_shared_preload_libraries_in_progress)
 		ereport(ERROR, errmsg("the devral module must be in shared_preload_libraries"));
-	gate_read_key();
+	gate_read_settings();
 	next_authentication = ClientAuthentication_hook;
 	ClientAuthentication_hook = on_authentication;
 	next_analyse = post_parse_analyze_hook;

@@ -37,6 +37,8 @@ pub struct Config {
     pub parameters: Parameters,
     pub app_password: Option<String>,
     pub drain_timeout: Duration,
+    /// That of a new cluster.
+    pub locale: String,
 }
 
 impl Config {
@@ -57,6 +59,7 @@ impl Config {
             drain_timeout <= LONGEST_DRAIN,
             settings.invalid("DEVRAL_DRAIN_TIMEOUT", "use 0s to 10s")
         );
+        let locale: String = settings.get("DEVRAL_LOCALE", "en_US.UTF-8".to_owned())?;
         settings.finish()?;
         let name: NodeName = name
             .filter(|name| shared.policy.topology.voters().any(|voter| voter == name))
@@ -70,6 +73,7 @@ impl Config {
             parameters,
             app_password,
             drain_timeout,
+            locale,
         })
     }
 

@@ -2,11 +2,23 @@
 
 use anyhow::Context;
 use devral_durable::Access;
+use nix::unistd::AccessFlags;
 use std::{fs, io::ErrorKind, path::Path};
 
 pub const VOLUME: &str = "/var/lib/devral";
 pub const PGDATA: &str = "/var/lib/devral/pgdata";
 pub const PG_WAL: &str = "/var/lib/devral/pgdata/pg_wal";
+
+/// A folder of the host that is mounted as the volume keeps its owner.
+pub fn check_volume() -> anyhow::Result<()> {
+    let user = nix::unistd::getuid();
+    nix::unistd::access(VOLUME, AccessFlags::R_OK | AccessFlags::W_OK | AccessFlags::X_OK).with_context(|| {
+        format!(
+            "uid {user} cannot write in {VOLUME}. If that is a folder of the host, mount it writable, \
+             and run `sudo chown -R {user}:{user} FOLDER` there"
+        )
+    })
+}
 
 /// A file that appears whole or not at all, and outlasts a power cut.
 pub fn write_durably(path: impl AsRef<Path>, contents: &str, mode: u32) -> anyhow::Result<()> {

@@ -18,28 +18,57 @@ mod state;
 mod watchers;
 
 use clap::Parser;
+use config::Config;
 use devral_cluster::api::Request;
 use devral_link::control::Command;
+use devral_service::Settings;
+use std::time::Duration;
 
 /// Runs a store node. The subcommands work from any store node's or gate's container.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<Subcommand>,
 }
 
-async fn run(command: Option<Command>) -> anyhow::Result<()> {
+#[derive(clap::Subcommand)]
+enum Subcommand {
+    #[command(flatten)]
+    Control(Command),
+    /// Set a role's password from standard input (in the primary)
+    Password {
+        /// How long gates still accept the old one
+        #[arg(long, value_parser = humantime::parse_duration)]
+        keep_old: Duration,
+        role: String,
+    },
+}
+
+async fn run(command: Option<Subcommand>) -> anyhow::Result<()> {
     match command {
         None => manager::run().await,
-        Some(Command::Status) => client::status().await,
-        Some(Command::Switchover { node }) => client::switchover(node).await,
-        Some(Command::Pause) => client::send(Request::Pause).await,
-        Some(Command::Resume) => client::send(Request::Resume).await,
-        Some(Command::Reinit { node }) => client::reinit(node).await,
-        Some(Command::Url) => client::url(),
-        Some(Command::Recover) => state::mark_survivor(),
-        Some(Command::Probe { path }) => devral_service::admin::probe(&path).await,
+        Some(Subcommand::Control(command)) => control(command).await,
+        Some(Subcommand::Password { keep_old, role }) => {
+            let config: Config = Config::read(Settings::from_env())?;
+            let password: String = std::io::read_to_string(std::io::stdin())?;
+            let is_stale = postgres::change_password(&config, &role, &password, keep_old).await?;
+            println!("{}", serde_json::json!({ "setting_is_stale": is_stale }));
+            Ok(())
+        }
+    }
+}
+
+async fn control(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Status => client::status().await,
+        Command::Switchover { node } => client::switchover(node).await,
+        Command::Pause => client::send(Request::Pause).await,
+        Command::Resume => client::send(Request::Resume).await,
+        Command::Reinit { node } => client::reinit(node).await,
+        Command::Url => client::url(),
+        Command::Recover => state::mark_survivor(),
+        Command::Probe { path } => devral_service::admin::probe(&path).await,
     }
 }
 
@@ -72,7 +101,10 @@ mod tests {
             "devral-store probe /readyz",
         ] {
             let parsed = Arguments::try_parse_from(line.split(' ')).unwrap();
-            assert_eq!(parsed.command.unwrap().line().join(" "), line);
+            let Some(Subcommand::Control(command)) = parsed.command else {
+                panic!("{line}");
+            };
+            assert_eq!(command.line().join(" "), line);
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
     disk,
     drain::Drain,
     etcd::{self, Etcd, Register},
-    metrics,
+    files, metrics,
     postgres::{self, Driver},
     secrets::Secrets,
     state::{self, State},
@@ -47,6 +47,7 @@ pub async fn run() -> anyhow::Result<()> {
     {
         warn!("{warning}");
     }
+    files::check_volume()?;
     let secrets = Secrets::obtain(
         config.app_password.as_deref(),
         config.shared.tls_dir.is_some(),

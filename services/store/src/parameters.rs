@@ -64,6 +64,7 @@ const REFUSED: &[(&[&str], &str)] = &[
             "include*",
             "allow_alter_system",
             "password_encryption",
+            "devral.serving",
         ],
         "the manager owns it",
     ),

@@ -16,7 +16,6 @@ const FOR_APPS: u32 = 0o644;
 const PRIVATE: u32 = 0o600;
 
 pub struct Secrets {
-    pub app: String,
     pub superuser: String,
     pub replication: String,
     pub control_token: String,
@@ -27,13 +26,13 @@ impl Secrets {
         if let Some(password) = supplied_app_password {
             update(APP_PASSWORD, password)?;
         }
+        let app: String = read_or_generate(APP_PASSWORD, FOR_APPS)?;
         let secrets = Self {
-            app: read_or_generate(APP_PASSWORD, FOR_APPS)?,
             superuser: read_or_generate(SUPERUSER_PASSWORD, PRIVATE)?,
             replication: read_or_generate(REPLICATION_PASSWORD, PRIVATE)?,
             control_token: read_or_generate(CONTROL_TOKEN, PRIVATE)?,
         };
-        if let Err(error) = update(APP_URL, &app_url(&secrets.app, tls)) {
+        if let Err(error) = update(APP_URL, &app_url(&app, tls)) {
             tracing::warn!("apps must get their database URL some other way: {error:#}");
         }
         Ok(secrets)
@@ -44,6 +43,16 @@ pub fn control_token() -> anyhow::Result<String> {
     read(CONTROL_TOKEN)
 }
 
+/// Read anew each time: it can change while a node runs.
+pub fn app_password() -> anyhow::Result<String> {
+    read(APP_PASSWORD)
+}
+
+pub fn replace_app_password(password: &str, tls: bool) -> anyhow::Result<()> {
+    update(APP_PASSWORD, password)?;
+    update(APP_URL, &app_url(password, tls))
+}
+
 pub fn print_app_url(tls: bool) -> anyhow::Result<()> {
     println!("{}", app_url(&read(APP_PASSWORD)?, tls));
     Ok(())
@@ -51,8 +60,9 @@ pub fn print_app_url(tls: bool) -> anyhow::Result<()> {
 
 fn app_url(password: &str, tls: bool) -> String {
     let password = utf8_percent_encode(password, NON_ALPHANUMERIC);
-    let options: &str = if tls { "?sslmode=require" } else { "" };
-    format!("postgres://app:{password}@gate:5432/app{options}")
+    // Go's lib/pq insists on TLS unless it is told.
+    let mode: &str = if tls { "require" } else { "disable" };
+    format!("postgres://app:{password}@gate:5432/app?sslmode={mode}")
 }
 
 fn read(path: &str) -> anyhow::Result<String> {
@@ -85,7 +95,7 @@ mod tests {
     fn a_password_stays_text_in_the_url() {
         assert_eq!(
             super::app_url("a@b/%1", false),
-            "postgres://app:a%40b%2F%251@gate:5432/app"
+            "postgres://app:a%40b%2F%251@gate:5432/app?sslmode=disable"
         );
     }
 }

@@ -3,8 +3,9 @@
 use super::{Node, Task};
 use crate::{
     Cause, Lineage, Lsn, NodeName, Phase, Position, Record, Rejoin,
-    api::{NodeStatus, Upstream},
+    api::{MANAGER_ROLE, NodeStatus, Upstream},
     repair::{Step, Went},
+    versions::Ability,
 };
 use std::time::Duration;
 
@@ -12,6 +13,18 @@ use std::time::Duration;
 const TURN: Duration = Duration::from_millis(300);
 
 impl Node {
+    /// The role as which to log in to that node, while it is the primary.
+    pub fn superuser_of(&self, name: &NodeName) -> &'static str {
+        let is_released = |peer: &NodeStatus| !peer.abilities.has(Ability::ManagerRole);
+        match self
+            .peers()
+            .any(|peer| &peer.name == name && is_released(peer))
+        {
+            true => "postgres",
+            false => MANAGER_ROLE,
+        }
+    }
+
     /// Ancestry is proved before following: a diverged standby that connected would report its own
     /// flush position, and the primary would take that for an acknowledgement.
     pub(super) fn rejoin(&self, end: Lsn) -> Option<Task> {

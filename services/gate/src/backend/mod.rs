@@ -17,7 +17,7 @@ use crate::{
     config::Config,
     routing::{Signpost, Target},
     wire::{
-        error::Fatal,
+        error::{Fatal, WRONG_PASSWORD},
         module::{Build, Nonce, handshake},
         scram::{Keys, Verifier},
         startup::{Startup, cancel_request},
@@ -102,8 +102,12 @@ impl Backends {
         let credentials: Credentials = with_primary(&self.signpost, why, ask).await?;
         let decoy = || Verifier::decoy(self.link.derive(format!("decoy for {role}").as_bytes()));
         let verifier = credentials.verifier.as_deref().and_then(Verifier::parse);
+        let mut verifier: Verifier = verifier.unwrap_or_else(decoy);
+        if let Some(former) = &credentials.former {
+            verifier.also_accept(&former.verifier, &former.present_key);
+        }
         Some(Account {
-            verifier: verifier.unwrap_or_else(decoy),
+            verifier,
             patience: Duration::from_secs(credentials.timeout_seconds.into()),
             connection_limit: credentials.connection_limit,
         })
@@ -120,7 +124,16 @@ impl Backends {
         let handshake: String = handshake(&self.module_key, nonce, self.pool.shares);
         let packet = || login.startup.packet(Some(&handshake));
         let open = |target| login::open(&self.link, target, packet(), Some(&login.keys));
-        with_primary(&self.signpost, why, open).await
+        let backend: Box<Backend> = with_primary(&self.signpost, why, open).await;
+        // The password may have changed since the client logged in, and the old one still count.
+        if backend.refusal() == Some(WRONG_PASSWORD)
+            && let Some(account) = self.account(&login.startup.user, why).await
+            && let Some(keys) = account.verifier.renew(&login.keys)
+        {
+            let open = |target| login::open(&self.link, target, packet(), Some(&keys));
+            return with_primary(&self.signpost, why, open).await;
+        }
+        backend
     }
 
     /// For a backend that has gone: true once its term has too, false if its server still takes logins.

@@ -56,16 +56,17 @@ impl Backends {
 
     /// Whether the answer is PostgreSQL's refusal over a limit, under which the client is to wait.
     pub fn must_wait(&self, backend: &Backend, login: &Login) -> bool {
-        let last = Message::all(&backend.answer)
-            .last()
-            .filter(|last| last.tag() == b'E');
-        let is_full: bool =
-            last.is_some_and(|last| error::code(last.body()) == Some(TOO_MANY_CONNECTIONS));
-        is_full && self.pool.shares && !login.is_barred
+        backend.refusal() == Some(TOO_MANY_CONNECTIONS) && self.pool.shares && !login.is_barred
     }
 }
 
 impl Backend {
+    /// The code of the error with which PostgreSQL answered the login.
+    pub(super) fn refusal(&self) -> Option<&str> {
+        let last = Message::all(&self.answer).last()?;
+        error::code(last.body()).filter(|_| last.tag() == b'E')
+    }
+
     /// False if the module would rather leave this login to a new backend.
     async fn log_in_again(&mut self, login: &Login, nonce: Nonce) -> bool {
         let request: Vec<u8> = command::log_in(nonce, &login.startup.parameters);

@@ -53,6 +53,7 @@ pub const TOO_MANY_CONNECTIONS: &str = "53300";
 pub const ADMIN_SHUTDOWN: &str = "57P01";
 const CRASH_SHUTDOWN: &str = "57P02";
 pub const CANNOT_CONNECT_NOW: &str = "57P03";
+pub const WRONG_PASSWORD: &str = "28P01";
 pub const NOT_AUTHORISED: &str = "28000";
 const SERIALIZATION_FAILURE: &str = "40001";
 const QUERY_CANCELED: &str = "57014";
@@ -68,7 +69,7 @@ impl Fatal {
             }
             Self::Protocol { .. } => "0A000",
             Self::TlsRequired | Self::BindingDowngraded | Self::BindingFailed => NOT_AUTHORISED,
-            Self::WrongPassword(_) => "28P01",
+            Self::WrongPassword(_) => WRONG_PASSWORD,
             Self::SlowPassword => QUERY_CANCELED,
             Self::NoPrimary { .. } => CANNOT_CONNECT_NOW,
             Self::Deposed(_) | Self::Replaced | Self::Stopping => ADMIN_SHUTDOWN,

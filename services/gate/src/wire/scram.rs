@@ -31,6 +31,14 @@ pub struct Verifier {
     salt: String,
     stored_key: Key,
     server_key: Key,
+    former: Option<Former>,
+}
+
+/// An earlier password with the same salt, which stands for the present one.
+struct Former {
+    stored_key: Key,
+    server_key: Key,
+    present_client_key: Key,
 }
 
 impl Verifier {
@@ -44,6 +52,25 @@ impl Verifier {
             salt: salt.into(),
             stored_key: decode_key(stored_key)?,
             server_key: decode_key(server_key)?,
+            former: None,
+        })
+    }
+
+    pub fn also_accept(&mut self, former: &str, present_client_key: &str) {
+        let parts = Self::parse(former).zip(decode_key(present_client_key));
+        self.former = parts.map(|(former, present_client_key)| Former {
+            stored_key: former.stored_key,
+            server_key: former.server_key,
+            present_client_key,
+        });
+    }
+
+    /// The present password's keys, for one who has those of the former.
+    pub fn renew(&self, keys: &Keys) -> Option<Keys> {
+        let former: &Former = self.former.as_ref()?;
+        keys.fit(&former.stored_key).then_some(Keys {
+            client_key: former.present_client_key,
+            server_key: self.server_key,
         })
     }
 
@@ -54,6 +81,7 @@ impl Verifier {
             salt: BASE64.encode(&secret[..16]),
             stored_key: [0; 32],
             server_key: [0; 32],
+            former: None,
         }
     }
 }
@@ -63,6 +91,12 @@ impl Verifier {
 pub struct Keys {
     client_key: Key,
     server_key: Key,
+}
+
+impl Keys {
+    fn fit(&self, stored_key: &Key) -> bool {
+        Sha256::digest(self.client_key).ct_eq(stored_key).into()
+    }
 }
 
 /// The first message to a client. With TLS it may bind the exchange to the certificate.
@@ -143,20 +177,23 @@ impl Challenge {
             return Err(Fatal::BindingFailed);
         }
         let transcript: String = [&self.client_first, &self.server_first, client_final].join(",");
-        let Verifier {
-            stored_key,
-            server_key,
-            ..
-        } = self.verifier;
-        let client_key: Key = xor(proof, sign(&stored_key, &transcript));
-        let is_right: bool = Sha256::digest(client_key).ct_eq(&stored_key).into();
-        let keys = Keys {
-            client_key,
-            server_key,
+        let proved = |stored_key: &Key, server_key: Key| {
+            let keys = Keys {
+                client_key: xor(proof, sign(stored_key, &transcript)),
+                server_key,
+            };
+            let last: Vec<u8> =
+                authentication(SASL_FINAL, signature(&server_key, &transcript).as_bytes());
+            keys.fit(stored_key).then_some((keys, last))
         };
-        let last: Vec<u8> =
-            authentication(SASL_FINAL, signature(&server_key, &transcript).as_bytes());
-        Ok(is_right.then_some((keys, last)))
+        let verifier: &Verifier = &self.verifier;
+        Ok(
+            proved(&verifier.stored_key, verifier.server_key).or_else(|| {
+                let former: &Former = verifier.former.as_ref()?;
+                let (keys, last) = proved(&former.stored_key, former.server_key)?;
+                Some((verifier.renew(&keys)?, last))
+            }),
+        )
     }
 }
 

@@ -4,7 +4,7 @@
 use super::control_file::ControlFile;
 use crate::{config::Config, files, parameters::Parameters, processes, secrets::Secrets};
 use anyhow::Context;
-use devral_cluster::api::POSTGRES_PORT;
+use devral_cluster::api::{MANAGER_ROLE, POSTGRES_PORT};
 use std::{net::IpAddr, path::Path};
 use tokio::process::Command;
 
@@ -12,6 +12,9 @@ pub const SOCKET_DIR: &str = "/tmp";
 pub const CONFIG_FILE: &str = "/tmp/postgresql.conf";
 const HBA_FILE: &str = "/tmp/pg_hba.conf";
 const PASSWORD_FILE: &str = "/tmp/pgpass";
+/// What `initdb` chose for the cluster's locale. It is among the data, so that every copy has it.
+/// A cluster from release 0.1 has none, and keeps the values that its indexes were built with.
+pub const LOCALE_FILE: &str = "/var/lib/devral/pgdata/locale.conf";
 const KEY_FILE: &str = "/tmp/tls.key";
 
 /// Slots beyond the app's limit: for the manager, rebuilds and operators.
@@ -30,7 +33,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("ident_file", "/dev/null"),
     ("jit", "off"),
     ("listen_addresses", "*"),
-    ("log_checkpoints", "off"),
+    ("log_timezone", "UTC"),
     ("max_replication_slots", "16"),
     ("max_slot_wal_keep_size", "2GB"),
     ("max_standby_archive_delay", "0"),
@@ -64,7 +67,8 @@ const NEVER_BELOW_THE_PRIMARY: [(&str, &str, u32); 4] = [
 
 /// What the manager's own sessions set, so that users' parameters cannot get in their way.
 pub const SESSION_OPTIONS: &str = "-c statement_timeout=0 -c lock_timeout=0 -c transaction_timeout=0 \
-    -c idle_session_timeout=0 -c default_transaction_read_only=off -c default_transaction_isolation=read\\ committed";
+    -c idle_session_timeout=0 -c default_transaction_read_only=off -c default_transaction_isolation=read\\ committed \
+    -c synchronous_commit=on -c role=none -c search_path=pg_catalog -c event_triggers=off";
 
 pub struct Conf {
     fixed: Parameters,
@@ -92,9 +96,9 @@ impl Conf {
 
         let escaped = |password: &str| password.replace('\\', r"\\").replace(':', r"\:");
         let passwords: String = format!(
-            "*:*:*:postgres:{}\n*:*:*:replicator:{}\n",
-            escaped(&secrets.superuser),
-            escaped(&secrets.replication)
+            "*:*:*:replicator:{}\n*:*:*:*:{}\n",
+            escaped(&secrets.replication),
+            escaped(&secrets.superuser)
         );
         files::write_durably(PASSWORD_FILE, &passwords, 0o600)?;
         let mut transport: String = format!(
@@ -192,19 +196,25 @@ impl Conf {
         self.write()
     }
 
-    pub fn admit_app(&self, admit: bool) -> anyhow::Result<()> {
+    pub fn admit_app(&mut self, admit: bool) -> anyhow::Result<()> {
         let (host, app): (&str, &str) = (self.host, if admit { "scram-sha-256" } else { "reject" });
         let rules: String = format!(
             "local all postgres trust\n\
              {host} replication replicator all scram-sha-256\n\
-             {host} all postgres all scram-sha-256\n\
+             {host} all postgres,{MANAGER_ROLE} all scram-sha-256\n\
              {host} all all all {app}\n"
         );
-        files::write_durably(HBA_FILE, &rules, 0o600)
+        files::write_durably(HBA_FILE, &rules, 0o600)?;
+        self.current.set("devral.serving", admit);
+        self.write()
     }
 
-    fn write(&self) -> anyhow::Result<()> {
-        files::write_durably(CONFIG_FILE, &self.current.render(), 0o600)
+    pub fn write(&self) -> anyhow::Result<()> {
+        let locale: String = match Path::new(LOCALE_FILE).exists() {
+            true => format!("include_if_exists = '{LOCALE_FILE}'\n"),
+            false => String::new(),
+        };
+        files::write_durably(CONFIG_FILE, &(locale + &self.current.render()), 0o600)
     }
 }
 

@@ -1,13 +1,14 @@
 //! What a gate needs to log a client in. It is read for each login, so it is never out of date.
 
 use super::session::{connect, is_crowded};
-use devral_cluster::api::Credentials;
+use devral_cluster::api::{Credentials, FormerPassword};
 use tokio::sync::Mutex;
 use tokio_postgres::{Client, Row, Statement};
 
 const QUERY: &str = "SELECT rolpassword, extract(epoch FROM current_setting('authentication_timeout')::interval)::int,
-        CASE WHEN NOT rolsuper THEN nullif(rolconnlimit, -1) END
-    FROM (SELECT) AS one LEFT JOIN pg_authid ON rolname = $1::text::name";
+        CASE WHEN NOT rolsuper THEN nullif(rolconnlimit, -1) END, former, key
+    FROM (SELECT) AS one LEFT JOIN pg_authid ON rolname = $1::text::name
+    LEFT JOIN devral.former_passwords ON role = oid AND present = rolpassword AND until > now()";
 
 #[derive(Default)]
 pub struct Registry {
@@ -22,7 +23,12 @@ impl Registry {
             row => row?,
         };
         let limit: Option<i32> = row.try_get(2)?;
+        let former: Option<(String, String)> = Option::zip(row.try_get(3)?, row.try_get(4)?);
         Ok(Some(Credentials {
+            former: former.map(|(verifier, present_key)| FormerPassword {
+                verifier,
+                present_key,
+            }),
             verifier: row.try_get(0)?,
             timeout_seconds: row.try_get::<_, i32>(1)?.try_into()?,
             connection_limit: limit.map(usize::try_from).transpose()?,

@@ -25,3 +25,4 @@ pub use credentials::Registry;
 pub use driver::Driver;
 pub use pace::pace_checkpoints;
 pub use proof::prove;
+pub use roles::change_password;

@@ -22,10 +22,10 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(server: &Server, feed: Feed) -> Self {
+    pub fn new(server: &Server, feed: Feed, superuser: &str) -> Self {
         let conninfo = |user: &str| server.conf.conninfo(feed.address, user);
         Self {
-            superuser: conninfo("postgres"),
+            superuser: conninfo(superuser),
             replicator: conninfo("replicator"),
             feed,
         }

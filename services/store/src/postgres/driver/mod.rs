@@ -5,7 +5,7 @@ mod rebuild;
 use super::{
     conf::{Conf, Feed},
     detach::detach,
-    initialise::initialise,
+    initialise::{check_locale, initialise},
     lead, parked,
     roles::Roles,
     server::{self, Server},
@@ -59,6 +59,7 @@ impl Driver {
         brain: Brain,
         drain: Drain,
     ) -> anyhow::Result<Self> {
+        check_locale(&config.locale).await?;
         let server = Server::new(Conf::new(&config, secrets).await?, module_key);
         Ok(Self {
             roles: Roles::new(&config, secrets),
@@ -126,7 +127,7 @@ impl Driver {
     async fn perform(&mut self, task: &Task) -> anyhow::Result<Outcome> {
         match task {
             Task::Initialise => {
-                initialise().await?;
+                initialise(&self.server.conf, &self.config.locale).await?;
                 self.state
                     .update(|state| state.durable.lineage = Some(Lineage::initial()))
                     .await?;

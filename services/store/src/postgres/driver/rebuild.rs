@@ -38,7 +38,9 @@ pub(super) struct Order<'a> {
 impl Driver {
     pub(super) async fn rebuild(&mut self, order: &Order<'_>) -> anyhow::Result<Outcome> {
         let feed = self.feed(order.primary, order.lineage.term(), NOT_COUNTING.into())?;
-        let (source, brain) = (Source::new(&self.server, feed), self.brain.clone());
+        let superuser: &str = self.brain.ask(|node| node.superuser_of(order.primary));
+        let source = Source::new(&self.server, feed, superuser);
+        let brain = self.brain.clone();
         let folder: String = spare::new_name();
         let mut step: Step = Step::Confirm;
         loop {
