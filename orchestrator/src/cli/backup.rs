@@ -1,46 +1,75 @@
 //! `devral backup`.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::Global;
 use crate::interrupt::Interrupt;
-use crate::ops::backup;
+use crate::ops::backup::{self, Scope, opened};
 use crate::outcome::Outcome;
 use crate::output::{self, Progress};
 
-/// Save the app's database to a file, with pg_dump
+/// Save a database, or all of them with the roles, to a file
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
-Example:
-  devral backup app-$(date +%F).dump")]
+Examples:
+  devral backup app-$(date +%F).dump
+  devral backup --database reports reports.dump
+  devral backup --all - | ssh vault 'cat > cluster.tar'")]
 pub struct Args {
+    /// Where to write it; - is standard output
     #[arg(value_name = "FILE")]
     path: PathBuf,
+    /// The database to save
+    #[arg(long, short, default_value = "app", value_name = "NAME")]
+    database: String,
+    /// Save every database, and the roles with their passwords
+    #[arg(long, conflicts_with = "database")]
+    all: bool,
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
+    let is_streamed: bool = opened::is_standard(&args.path);
+    ensure!(
+        !is_streamed || !(global.json || std::io::stdout().is_terminal()),
+        "with - the backup itself is the output; send that to a file or a pipe, and leave out --json"
+    );
     let project = global.project().await?;
     let progress = Progress::stderr();
     progress.step("dump the database");
     let interrupt: Interrupt = Interrupt::listen()?;
-    let others: Vec<String> = interrupt.or(backup::other_databases(&project)).await?;
-    let bytes: u64 = interrupt
-        .or(backup::backup(&project, &args.path, args.force))
-        .await?;
-    progress.clear();
+    let (scope, others): (Scope<'_>, Vec<String>) = match args.all {
+        true => (Scope::All, Vec::new()),
+        false => {
+            let others = backup::other_databases(&project, &args.database);
+            (Scope::Database(&args.database), interrupt.or(others).await?)
+        }
+    };
     let warning = |name: &String| {
         format!(
-            "the database {name:?} is not in this backup, which holds only \"app\"; save it with pg_dump"
+            "the database {name:?} is not in this backup, which holds only {:?}; --all saves every one",
+            args.database
         )
     };
     let warnings: Vec<String> = others.iter().map(warning).collect();
+    if is_streamed {
+        let mut stdout = tokio::io::stdout();
+        (interrupt.or(backup::to_stream(&project, scope, &mut stdout))).await?;
+        progress.clear();
+        output::warn(&warnings);
+        return Ok(Outcome::Holds);
+    }
+    let bytes: u64 = interrupt
+        .or(backup::to_file(&project, scope, &args.path, args.force))
+        .await?;
+    progress.clear();
     output::warn(&warnings);
     match global.json {
         true => output::print_json(&json!({

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is a file with `Args` and `run`.
 
+mod adopt;
 mod backup;
 mod certs;
 mod check;
@@ -7,9 +8,12 @@ mod completions;
 mod drill;
 mod fence;
 mod heal;
+mod import;
 mod init;
 mod partition;
+mod password;
 mod pause;
+mod psql;
 mod recover;
 mod reinit;
 mod restore;
@@ -57,8 +61,12 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Init(init::Args),
+    Adopt(adopt::Args),
+    Import(import::Args),
     Status(status::Args),
     Url(url::Args),
+    Psql(psql::Args),
+    Password(password::Args),
     Scale(scale::Args),
     Roll(roll::Args),
     Switchover(switchover::Args),
@@ -82,8 +90,12 @@ enum Command {
 async fn run(command: Command, global: &Global) -> Result<Outcome> {
     match command {
         Command::Init(args) => init::run(args, global).await,
+        Command::Adopt(args) => adopt::run(args, global).await,
+        Command::Import(args) => import::run(args, global).await,
         Command::Status(args) => status::run(args, global).await,
         Command::Url(args) => url::run(args, global).await,
+        Command::Psql(args) => psql::run(args, global).await,
+        Command::Password(args) => password::run(args, global).await,
         Command::Scale(args) => scale::run(args, global).await,
         Command::Roll(args) => roll::run(args, global).await,
         Command::Switchover(args) => switchover::run(args, global).await,
@@ -167,9 +179,12 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
-    let result = runtime
-        .map_err(Into::into)
-        .and_then(|runtime| runtime.block_on(run(command, &global)));
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result: Result<Outcome> = runtime.block_on(run(command, &global));
+        // A read of standard input cannot be cancelled, and must not be waited for.
+        runtime.shutdown_background();
+        result
+    });
     if let Err(error) = &result {
         eprintln!("devral: {error:#}");
     }

@@ -62,7 +62,8 @@ async fn roll_store(project: &Project, options: Options, global: &Global) -> Res
         .filter(|node| matches!(node.role, Role::Primary | Role::Standby))
         .map(|node| node.name.clone())
         .collect();
-    let warnings: Vec<String> = store::slots::warnings(&project.engine, &nodes, &serving).await;
+    let mut warnings: Vec<String> = store::slots::warnings(&project.engine, &nodes, &serving).await;
+    warnings.extend(store::password::warning(project).await?);
     output::warn(&warnings);
     if options.dry_run {
         let lines: Vec<_> = steps

@@ -98,6 +98,9 @@ async fn perform(
         Some(model) => {
             (assignment.progress).step(format!("{}: starting {}", assignment.label, project.name));
             stage::equip(project, model, &assignment.case.stack.disks).await?;
+            if let Some(backup) = &assignment.case.stack.backup {
+                interrupt.or(stage::preload(project, model, backup)).await?;
+            }
             stage::raise(project, model, &assignment.case.stack.stopped).await?;
             START_PATIENCE
         }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
+use devral_cluster::api::MANAGER_ROLE;
 use devral_history::Recorder;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -43,6 +44,7 @@ pub struct Session<'a> {
     pub in_place: bool,
     /// They hold the files that the project's model names since a `restack`.
     pub scratches: RefCell<Vec<Scratch>>,
+    superuser: OnceCell<&'static str>,
     superuser_password: OnceCell<String>,
     app_password: OnceCell<String>,
 }
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
             lock: RefCell::default(),
             in_place: false,
             scratches: RefCell::default(),
+            superuser: OnceCell::new(),
             superuser_password: OnceCell::new(),
             app_password: OnceCell::new(),
         })
@@ -145,6 +148,32 @@ impl<'a> Session<'a> {
             None => (self.project.playing(&[part]).await?.pop()).map(|c| (c.service.clone(), c)),
         };
         found.with_context(|| format!("the project has no {part}; name a service with `on`"))
+    }
+
+    /// The role whose password is [`Session::superuser_password`]. In a user's cluster `postgres`
+    /// may have one of its own, and in a cluster of release 0.1 there is no other superuser.
+    pub async fn superuser(&self) -> Result<&'static str> {
+        let find = async || {
+            if !self.in_place && self.case.stack.backup.is_none() {
+                return anyhow::Ok("postgres");
+            }
+            let nodes = self.project.playing(&[Part::Store]).await?;
+            let node = nodes.iter().find(|node| node.is_running());
+            let query: String = format!("SELECT 1 FROM pg_roles WHERE rolname = '{MANAGER_ROLE}'");
+            let node: &Container = node.context("no store node is running")?;
+            let found: String = self
+                .project
+                .engine
+                .exec(node, &["psql", "-XAtc", &query])
+                .await?
+                .checked()?;
+            Ok(if found.is_empty() {
+                "postgres"
+            } else {
+                MANAGER_ROLE
+            })
+        };
+        self.superuser.get_or_try_init(find).await.copied()
     }
 
     pub async fn superuser_password(&self) -> Result<&str> {

@@ -22,6 +22,9 @@ pub const OVERRIDES: [&str; 4] = [
 /// Holds devral's changes where no override file can. Commands on a running project load it; Compose must be told to.
 pub const SIDECAR: &str = "compose.devral.yaml";
 
+/// The overlay of `devral adopt`, where it cannot be the override file.
+pub const ADOPTED: &str = "compose.adopted.yaml";
+
 /// The first of `names` that exists in `folder`.
 pub fn first_existing(folder: &Path, names: &[&str]) -> Option<PathBuf> {
     names

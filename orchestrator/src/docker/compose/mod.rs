@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail};
 use devral_budget::Budget;
 use tokio::process::Command;
 
+use crate::interrupt::Interrupt;
 pub use config::{Config, defined_part};
 
 /// How to call Compose for one project. What is left empty, Compose settles by its own rules.
@@ -75,7 +76,22 @@ impl Compose {
 
     /// Runs any subcommand and returns its standard output.
     pub async fn run(&self, arguments: &[&str]) -> Result<String> {
-        let output = (self.command().args(arguments).output().await)
+        Self::finish(self.command(), arguments).await
+    }
+
+    /// For a long step that leaves nothing to undo, such as a build.
+    pub(crate) async fn run_until(
+        &self,
+        arguments: &[&str],
+        interrupt: &Interrupt,
+    ) -> Result<String> {
+        let mut command: Command = self.command();
+        command.kill_on_drop(true);
+        interrupt.or(Self::finish(command, arguments)).await
+    }
+
+    async fn finish(mut command: Command, arguments: &[&str]) -> Result<String> {
+        let output = (command.args(arguments).output().await)
             .context("cannot run `docker compose`; install Docker with its Compose plugin, version 2 or later")?;
         if !output.status.success() {
             let subcommand = arguments.first().unwrap_or(&"");

@@ -46,9 +46,19 @@ impl ExecOutput {
 impl Engine {
     /// Runs `command`, with no shell, and waits for its end. Any exit code is `Ok`.
     pub async fn exec(&self, container: &Container, command: &[&str]) -> Result<ExecOutput> {
+        self.exec_reading(container, command, None).await
+    }
+
+    /// [`Engine::exec`] with an input, which no list of processes shows.
+    pub(crate) async fn exec_reading(
+        &self,
+        container: &Container,
+        command: &[&str],
+        stdin: Option<&mut (dyn AsyncRead + Send + Unpin)>,
+    ) -> Result<ExecOutput> {
         let mut stdout = Vec::new();
         let output = self
-            .exec_streams(container, command, None, &mut stdout)
+            .exec_streams(container, command, stdin, &mut stdout)
             .await?;
         Ok(ExecOutput {
             stdout: String::from_utf8_lossy(&stdout).into_owned(),

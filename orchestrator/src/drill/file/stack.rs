@@ -21,12 +21,14 @@ pub struct Stack {
     pub stopped: Vec<String>,
     /// Services whose own volumes each get a disk of this many megabytes.
     pub disks: BTreeMap<String, u32>,
+    /// Restored into the store before any other service starts.
+    pub backup: Option<PathBuf>,
 }
 
 impl Stack {
     /// Makes its files relative to the folder of the drill at `path`.
     pub(super) fn anchor(&mut self, path: &Path) {
-        for file in &mut self.files {
+        for file in self.files.iter_mut().chain(&mut self.backup) {
             let beside: PathBuf = path.parent().unwrap_or(path).join(&file);
             *file = std::path::absolute(&beside).unwrap_or(beside);
         }

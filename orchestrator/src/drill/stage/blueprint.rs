@@ -21,6 +21,13 @@ const BUILD_VARIABLES: [&str; 3] = [
 
 /// `ambient` is what the command line and the current folder point at.
 pub async fn blueprint(stack: &Stack, ambient: &Compose, scratch: &Scratch) -> Result<Config> {
+    if let Some(backup) = &stack.backup {
+        ensure!(
+            backup.is_file(),
+            "the drill starts from {0}, which is missing; write it with `devral backup --all {0}`",
+            backup.display()
+        );
+    }
     let mut compose = match &stack.builtin {
         Some(overlays) => Compose {
             files: builtin_files(overlays, scratch)?,

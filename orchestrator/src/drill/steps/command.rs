@@ -11,6 +11,7 @@ use super::queries::json_field;
 use crate::docker::engine::Part;
 use crate::drill::file::{Command, Interrupt, Text};
 use crate::drill::session::Session;
+use crate::drill::stage::own_command;
 
 impl Session<'_> {
     /// Yields all that the command printed. It is an error unless it exits with 0 or was interrupted.
@@ -82,20 +83,9 @@ impl Session<'_> {
         pointer: Option<&str>,
         in_place: bool,
     ) -> Result<String> {
-        let compose = &self.project.compose;
-        let mut command = tokio::process::Command::new(std::env::current_exe()?);
-        command.args(["--project-name", &self.project.name]);
-        for (flag, files) in [
-            ("--file", &compose.files),
-            ("--env-file", &compose.env_files),
-        ] {
-            for file in files {
-                command.arg(flag).arg(file);
-            }
-        }
+        let mut command = own_command(self.project)?;
         command
             .args(arguments)
-            .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         // On a project that stays, a command is left to finish or undo its change.

@@ -32,7 +32,7 @@ impl Session<'_> {
                 ));
             }
             let password = self.superuser_password().await?;
-            let probes = Probes::start(nodes, password, &self.recorder);
+            let probes = Probes::start_as(self.superuser().await?, nodes, password, &self.recorder);
             self.probes.replace(Some(probes));
         }
         let steps = self.case.all_steps();

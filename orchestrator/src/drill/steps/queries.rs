@@ -89,7 +89,7 @@ impl Session<'_> {
                 .dbname("app");
             match server.as_part() {
                 Some(Part::Store) => config
-                    .user("postgres")
+                    .user(self.superuser().await?)
                     .password(self.superuser_password().await?),
                 Some(Part::Gate) => config.user("app").password(self.app_password().await?),
                 _ => {

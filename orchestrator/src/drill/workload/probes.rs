@@ -28,11 +28,20 @@ impl Probes {
         superuser_password: &str,
         recorder: &Recorder,
     ) -> Probes {
+        Self::start_as("postgres", nodes, superuser_password, recorder)
+    }
+
+    pub(crate) fn start_as(
+        superuser: &str,
+        nodes: Vec<(String, Endpoint)>,
+        superuser_password: &str,
+        recorder: &Recorder,
+    ) -> Probes {
         let mut tasks = JoinSet::new();
         for (node, endpoint) in nodes {
             let login = Database {
                 endpoint,
-                user: "postgres".to_owned(),
+                user: superuser.to_owned(),
                 password: superuser_password.to_owned(),
                 name: "postgres".to_owned(),
             };

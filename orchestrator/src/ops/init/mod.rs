@@ -2,7 +2,7 @@
 
 mod app;
 mod refresh;
-mod template;
+pub(super) mod template;
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -19,8 +19,9 @@ pub use app::{App, Pool};
 pub use refresh::{Refreshed, VERSION, refresh};
 
 /// Holds the images' sources and the overlays, apart from the user's own Dockerfile and manifests.
-const SOURCES: &str = "devral";
+pub(super) const SOURCES: &str = "devral";
 const DRILL: &str = "drills/first.toml";
+pub(super) const FIRST_DRILL: &str = include_str!("first-drill.toml");
 const PASSWORD: &str = "DEVRAL_APP_PASSWORD";
 
 /// Writes the stack around `app`, or around the sample app. Returns what it wrote, and overwrites nothing.
@@ -48,7 +49,7 @@ pub fn write(folder: &Path, app: Option<&App>) -> Result<Vec<&'static str>> {
         let path = sources.join(&file.name);
         match file.name == Path::new("compose.yaml") {
             true => {
-                let compose = template::render(String::from_utf8(file.contents)?, app)?;
+                let compose = template::render(app)?;
                 write_file(&path, compose.as_bytes(), Access::Usual)
             }
             false => write_file(&path, &file.contents, Access::Mode(file.mode)),
@@ -63,16 +64,12 @@ pub fn write(folder: &Path, app: Option<&App>) -> Result<Vec<&'static str>> {
     }
     fs::rename(&sources, folder.join(SOURCES)).with_context(cannot_write)?;
     devral_durable::sync_name(folder.join(SOURCES)).with_context(cannot_write)?;
-    devral_durable::write(
-        folder.join(DRILL),
-        include_str!("first-drill.toml"),
-        Access::Usual,
-    )
-    .with_context(cannot_write)?;
+    devral_durable::write(folder.join(DRILL), FIRST_DRILL, Access::Usual)
+        .with_context(cannot_write)?;
     Ok(written)
 }
 
-fn write_file(path: &Path, contents: &[u8], access: Access) -> io::Result<()> {
+pub(super) fn write_file(path: &Path, contents: &[u8], access: Access) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     devral_durable::write(path, contents, access)
 }

@@ -12,7 +12,7 @@ use devral_durable::Access;
 use serde::Serialize;
 
 use super::{SOURCES, write_file};
-use crate::docker::compose::files::{BASES, OVERRIDES, first_existing};
+use crate::docker::compose::files::{ADOPTED, BASES, OVERRIDES, first_existing};
 use crate::outcome::failure;
 use crate::stack;
 
@@ -38,14 +38,22 @@ pub fn refresh(folder: &Path) -> Result<Refreshed> {
         )));
     }
     let mut wanted: Vec<(PathBuf, Option<Vec<u8>>)> = Vec::new();
-    let mut compose_files: Vec<PathBuf> = BASES.iter().chain(&OVERRIDES).map(Into::into).collect();
+    let mut compose_files: Vec<PathBuf> = BASES
+        .iter()
+        .chain(&OVERRIDES)
+        .chain(&[ADOPTED])
+        .map(Into::into)
+        .collect();
     for stack::File {
         name: source,
         contents,
         ..
     } in stack::files()?
     {
-        let name: PathBuf = match source.starts_with("grafana") {
+        // An adopted project keeps the dashboards among the sources.
+        let is_beside: bool =
+            source.starts_with("grafana") && !folder.join(SOURCES).join("grafana").is_dir();
+        let name: PathBuf = match is_beside {
             true => source.clone(),
             false => Path::new(SOURCES).join(&source),
         };
@@ -181,8 +189,11 @@ fn retag(text: &str, version: &str) -> String {
         let (image, tag): (&str, &str) = word.rsplit_once(':')?;
         // A variable's default reads ${NAME:-devral-store:1.2.3}.
         let part: &str = image.rsplit(":-").next()?.strip_prefix("devral-")?;
-        (IMAGES.contains(&part) && is_release(tag))
-            .then(|| format!("{image}:{version}{}", &piece[word.len()..]))
+        let rest: &str = &piece[word.len()..];
+        // A project's own image reads devral-store:1.2.3-${COMPOSE_PROJECT_NAME}.
+        let release: &str = tag.strip_suffix('-').filter(|_| rest == "$").unwrap_or(tag);
+        (IMAGES.contains(&part) && is_release(release))
+            .then(|| format!("{image}:{version}{}{rest}", &tag[release.len()..]))
     };
     text.split_inclusive(|c| !in_name(c))
         .map(|piece| retagged(piece).unwrap_or_else(|| piece.to_owned()))
@@ -197,6 +208,7 @@ mod tests {
     fn only_a_release_of_one_of_devrals_images_is_retagged() {
         for ours in [
             "image: devral-store:1.2.3",
+            "image: &a devral-store:1.2.3-${COMPOSE_PROJECT_NAME}",
             "image: \"hub.test:5000/devral-replica:1.2.3\"\r\n",
             "image: ${DEVRAL_REGISTRY:-}devral-store:1.2.3 # é\n",
             "image: ${IMAGE:-devral-prometheus:1.2.3}\n",

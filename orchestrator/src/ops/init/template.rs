@@ -1,29 +1,22 @@
 //! Renders the user's compose.yaml, with the comments and anchors of the stack's own.
 
 use std::ops::Range;
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::SOURCES;
 use super::app::App;
+use crate::stack;
 
 const TEMPLATE: &str = include_str!("compose.yaml.jinja");
 
-/// `stack` is the stack's own compose.yaml. Nothing is escaped, so `app` must have been validated.
-pub fn render(stack: String, app: Option<&App>) -> Result<String> {
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.add_function(
-        "between",
-        move |after: Option<String>, before: Option<String>| {
-            between(&stack, after.as_deref(), before.as_deref())
-        },
-    );
+/// Nothing is escaped, so `app` must have been validated.
+pub fn render(app: Option<&App>) -> Result<String> {
     let app = app.map(|app| {
         json!({
             "image": app.image,
@@ -33,7 +26,25 @@ pub fn render(stack: String, app: Option<&App>) -> Result<String> {
             "pool_variable": app.pool.as_ref().and_then(|pool| pool.variable.as_ref()),
         })
     });
-    Ok(environment.render_str(TEMPLATE, Serde(json!({ "sources": SOURCES, "app": app })))?)
+    fill(TEMPLATE, json!({ "sources": SOURCES, "app": app }))
+}
+
+/// Renders a template that takes parts of the stack's own compose.yaml.
+pub fn fill(template: &str, values: Value) -> Result<String> {
+    let own = stack::files()?
+        .into_iter()
+        .find(|file| file.name == Path::new("compose.yaml"));
+    let stack: String = String::from_utf8(own.context("this binary has no stack")?.contents)?;
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.add_function(
+        "between",
+        move |after: Option<String>, before: Option<String>| {
+            between(&stack, after.as_deref(), before.as_deref())
+        },
+    );
+    Ok(environment.render_str(template, Serde(values))?)
 }
 
 /// The lines between two entries. With no `after` they start below the file's heading.

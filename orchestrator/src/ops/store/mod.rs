@@ -1,6 +1,7 @@
 //! The store cluster, seen and steered by commands run inside its containers, so that the control
 //! token never leaves them.
 
+pub mod password;
 pub mod power_off;
 pub mod recover;
 pub mod roll;
@@ -61,20 +62,6 @@ pub async fn primary(project: &Project) -> Result<Container> {
         Some(name) => node(project, name).await,
         None => Err(failure(why_no_primary(&status))),
     }
-}
-
-/// The rows of a statement that the superuser runs in the app's database, one a line.
-pub(super) async fn query(project: &Project, node: &Container, statement: &str) -> Result<String> {
-    let psql: [&str; 7] = [
-        "psql",
-        "--no-psqlrc",
-        "--tuples-only",
-        "--no-align",
-        "--dbname=app",
-        "--command",
-        statement,
-    ];
-    project.engine.exec(node, &psql).await?.checked()
 }
 
 pub fn why_no_primary(status: &ClusterStatus) -> String {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use devral_cluster::NodeName;
+use devral_cluster::api::MANAGER_ROLE;
 use futures_util::future::join_all;
 
 use crate::docker::engine::{Container, Engine, Part};
@@ -9,8 +10,15 @@ use crate::docker::engine::{Container, Engine, Part};
 /// Runs in a data node's container, which holds the password, and asks the node named `$1`.
 const ASK: &str = r#"
     [ -z "$DEVRAL_TLS_DIR" ] || export PGSSLMODE=verify-ca PGSSLROOTCERT="$DEVRAL_TLS_DIR/ca.crt"
-    PGPASSWORD=$(tr -d '\r' </run/devral/store/superuser-password) PGCONNECT_TIMEOUT=3 \
-        exec psql --no-psqlrc --no-password --tuples-only --no-align --host="$1" --command="$2""#;
+    export PGCONNECT_TIMEOUT=3 PGPASSWORD="$(tr -d '\r' </run/devral/store/superuser-password)"
+    # A cluster that only release 0.1 has led lacks the manager's role.
+    for role in "$3" postgres; do
+        said=$(psql --no-psqlrc --no-password --tuples-only --no-align --host="$1" --username="$role" --command="$2" 2>&1) &&
+            exec printf %s "$said"
+        case $said in *FATAL*) ;; *) break ;; esac
+    done
+    echo "$said" >&2
+    exit 1"#;
 
 const LOGICAL: &str = "SELECT slot_name FROM pg_replication_slots
     WHERE slot_type = 'logical' AND NOT temporary ORDER BY 1";
@@ -38,7 +46,15 @@ async fn list(engine: &Engine, here: &[Container], node: &NodeName) -> Result<St
         .filter(|container| container.is_running() && container.is(Part::Store))
         .max_by_key(|container| container.service == node.as_str())
         .context("no data node runs on this host")?;
-    let command: [&str; 6] = ["sh", "-c", ASK, "slots", node.as_str(), LOGICAL];
+    let command: [&str; 7] = [
+        "sh",
+        "-c",
+        ASK,
+        "slots",
+        node.as_str(),
+        LOGICAL,
+        MANAGER_ROLE,
+    ];
     engine
         .exec_within(asker, &command, super::ANSWER_LIMIT)
         .await?

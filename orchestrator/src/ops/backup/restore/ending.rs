@@ -33,6 +33,11 @@ pub fn judge(stage: Stage, session: &Result<ExecOutput>) -> Result<(), Failed> {
         .as_ref()
         .is_ok_and(|output| output.succeeded() && !cause.contains("synchronous replication"));
     match stage {
+        Stage::Loading if cause.contains("role \"") && cause.contains("does not exist") => {
+            Err(Failed::Unchanged(format!(
+                "{cause}\nCreate that role, or pass --owner ROLE to leave out the file's owners and grants."
+            )))
+        }
         Stage::Loading => Err(Failed::Unchanged(cause)),
         Stage::CommitAnswered if confirmed => Ok(()),
         Stage::CommitSent | Stage::CommitAnswered => Err(Failed::Unknown(cause)),

@@ -1,11 +1,13 @@
 # shellcheck shell=bash
 # Loads a backup into a transaction, and leaves the commit to the orchestrator.
 #
-# Standard input is the backup, $1 bytes long, and then psql's last commands. Those are read only
-# once all is loaded, so an orchestrator that has gone by then commits nothing.
+# Standard input is the backup, in parts that each start with their length and end with an empty one, and
+# then psql's last commands. Those are read only once all is loaded, so an orchestrator that has gone by
+# then commits nothing. Arguments after the fourth are pg_restore's.
 set -o pipefail
-size=$1 opening=$2 closing=$3
+database=$1 opening=$2 closing=$3
 export PGAPPNAME=$4
+options=("${@:5}")
 # Should the file end the transaction, what follows in it can write nothing.
 export PGOPTIONS='-c default_transaction_read_only=on -c client_min_messages=error'
 
@@ -23,14 +25,23 @@ without_last_commit() {
   '
 }
 
+# It reads no byte past the last part.
+join_parts() {
+  perl -e '
+    binmode STDOUT;
+    sub take { my $got = ""; sysread STDIN, $got, $_[0] - length $got, length $got or exit 1 while length $got < $_[0]; $got }
+    while (my $length = unpack "N", take(4)) { print take($length) }
+  '
+}
+
 statements() {
-  head --bytes="$size" |
-    { pg_restore --single-transaction --file=- && cat >/dev/null; } |
+  join_parts |
+    { pg_restore --single-transaction --file=- "${options[@]}" && cat >/dev/null; } |
     without_last_commit &&
     echo "SET devral.read_whole = on;"
 }
 
 {
-  statements | psql --no-psqlrc --quiet --set=ON_ERROR_STOP=1 --output=/dev/null --dbname=app \
+  statements | psql --no-psqlrc --quiet --set=ON_ERROR_STOP=1 --output=/dev/null --dbname="$database" \
     --command="$opening" --file=/dev/fd/4 --command="$closing" --command='\echo loaded' --file=- 4<&0 <&3
 } 3<&0

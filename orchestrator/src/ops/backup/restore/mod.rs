@@ -1,61 +1,110 @@
-//! A restore replaces the app's database in one transaction, so it happens whole or not at all.
+//! A restore replaces one database's contents in one transaction, so it happens whole or not at all.
 
 mod ending;
+mod owners;
 mod sql;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use tokio::io::{
-    AsyncBufReadExt, AsyncReadExt, AsyncSeekExt, AsyncWriteExt, BufReader, DuplexStream, Lines,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines};
 
-use crate::docker::engine::{Container, ExecOutput};
+use super::Input;
+use super::opened::{self, Opened};
+use crate::docker::engine::ExecOutput;
 use crate::docker::project::Project;
 use crate::interrupt::Interrupt;
+use crate::ops::postgres::{Server, identifier, keyword};
 use crate::ops::store;
+use crate::ops::transfer::catalog::{Catalog, Database};
 use crate::outcome::failure;
-use ending::Stage;
+use ending::{Failed, Stage};
+use sql::Heir;
 
-const MAGIC: &[u8] = b"PGDMP";
 const LOAD: &str = include_str!("load.bash");
 const BUFFER: usize = 1 << 16;
 
+/// The tables of a database that hold a row.
+pub async fn filled_tables(primary: &Server, database: &str) -> Result<Vec<String>> {
+    let query: String = format!("SELECT to_json(ARRAY({}))", sql::filled_tables());
+    primary.json(database, &query).await
+}
+
 /// A restore that has been checked and has changed nothing yet.
 pub struct Restore {
-    file: tokio::fs::File,
-    primary: Container,
+    input: Input,
+    primary: Server,
+    database: String,
+    /// The owner of the database, if that is still to be created.
+    founder: Option<String>,
+    heir: Option<Heir>,
     /// The tables whose rows it would erase.
     pub filled_tables: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Restore {
+    /// Into the database `app`.
     pub async fn prepare(project: &Project, path: &Path) -> Result<Self> {
-        let cannot_read = || format!("cannot read {}", path.display());
-        let mut file = tokio::fs::File::open(path)
-            .await
-            .with_context(cannot_read)?;
-        let mut start = Vec::new();
-        (&mut file)
-            .take(MAGIC.len() as u64)
-            .read_to_end(&mut start)
-            .await
-            .with_context(cannot_read)?;
-        if start != MAGIC {
-            bail!(
-                "{} is not a file from `devral backup` or `pg_dump --format=custom`; \
-                 load plain SQL with `psql \"$(devral url)\" -f FILE`",
-                path.display()
-            );
+        match opened::open(path).await? {
+            Opened::Database(input) => Self::of(project, path, input, "app", None).await,
+            Opened::Whole(_) => bail!("{} holds a whole cluster", path.display()),
         }
-        file.rewind().await.with_context(cannot_read)?;
-        let primary = store::primary(project).await?;
-        let tables: String = store::query(project, &primary, sql::FILLED_TABLES).await?;
+    }
+
+    /// With `owner`, that role gets every object, and the file's grants are left out.
+    pub(crate) async fn of(
+        project: &Project,
+        path: &Path,
+        input: Input,
+        database: &str,
+        owner: Option<&str>,
+    ) -> Result<Self> {
+        let primary: Server = Server::primary(project).await?;
+        let catalog: Catalog = Catalog::read(&primary, "postgres").await?;
+        let existing: Option<&Database> = catalog.database(database);
+        let holder: &str = existing.map_or(owner.unwrap_or("app"), |it| &it.owner);
+        let (mut owner, mut warnings): (Option<&str>, Vec<String>) = (owner, Vec::new());
+        // A pipe can be read only once.
+        if owner.is_none() && path.is_file() && !opened::is_standard(path) {
+            let owners: BTreeSet<String> = owners::owners(&primary, path).await?;
+            let roles = catalog.roles.iter().map(|role| role.name.clone());
+            let roles: BTreeSet<String> = roles.chain(["pg_database_owner".to_owned()]).collect();
+            let strangers: Vec<String> = owners::strangers(&owners, &roles, holder);
+            if !strangers.is_empty() {
+                owner = Some(holder);
+                warnings.push(format!(
+                    "this cluster has no role {}, so {holder} gets every object, and the file's grants are left out",
+                    strangers.join(" or ")
+                ));
+            } else if owners.contains("postgres") && !owners.contains(holder) {
+                warnings.push(format!(
+                    "postgres owns the file's objects; if {holder} is to own them, restore with --owner {holder}"
+                ));
+            }
+        }
+        let heir = |name: &str| {
+            let role = catalog.role(name).with_context(|| {
+                format!("there is no role {name:?}; `devral psql -- -c '\\du'` lists them")
+            })?;
+            anyhow::Ok(Heir {
+                name: name.to_owned(),
+                is_superuser: role.superuser,
+            })
+        };
         Ok(Self {
-            file,
+            heir: owner.map(heir).transpose()?,
+            founder: existing.is_none().then(|| holder.to_owned()),
+            filled_tables: match existing {
+                Some(_) => filled_tables(&primary, database).await?,
+                None => Vec::new(),
+            },
+            database: database.to_owned(),
+            input,
             primary,
-            filled_tables: tables.lines().map(str::to_owned).collect(),
+            warnings,
         })
     }
 
@@ -72,30 +121,51 @@ impl Restore {
         over_data: bool,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        let size: u64 = self.file.metadata().await?.len();
+        let Some(founder) = &self.founder else {
+            return self.load(over_data, interrupt).await.map_err(failure);
+        };
+        let name: String = identifier(&self.database);
+        let create: String = format!(
+            "CREATE DATABASE {name} OWNER {} TEMPLATE template0",
+            identifier(founder)
+        );
+        self.primary.sql("postgres", &create).await?;
+        let loaded: Result<(), Failed> = self.load(over_data, interrupt).await;
+        if let Err(Failed::Unchanged(_)) = &loaded {
+            let primary: Server = Server::primary(project).await?;
+            primary
+                .sql("postgres", &format!("DROP DATABASE {name} (FORCE)"))
+                .await?;
+        }
+        loaded.map_err(failure)
+    }
+
+    async fn load(self, over_data: bool, interrupt: &Interrupt) -> Result<(), Failed> {
         let name: String = format!("devral restore {:016x}", rand::random::<u64>());
-        let (bytes, opening): (String, String) = (size.to_string(), sql::opening(over_data));
-        let command: [&str; 8] = [
-            "bash",
-            "-c",
-            LOAD,
-            "restore",
-            &bytes,
-            &opening,
-            sql::CLOSING,
-            &name,
+        let database: String = keyword("dbname", &self.database);
+        let opening: String = sql::opening(over_data, self.heir.as_ref());
+        let closing: String = sql::closing(self.heir.as_ref());
+        let mut command: Vec<&str> = vec![
+            "bash", "-c", LOAD, "restore", &database, &opening, &closing, &name,
         ];
+        if self.heir.is_some() {
+            command.extend(["--no-owner", "--no-acl", "--no-tablespaces"]);
+        }
         let (ours, theirs): (DuplexStream, DuplexStream) = tokio::io::duplex(BUFFER);
         let session = async {
             let (mut input, mut output) = tokio::io::split(theirs);
-            project
-                .engine
-                .exec_streams(&self.primary, &command, Some(&mut input), &mut output)
+            (self.primary.engine)
+                .exec_streams(
+                    &self.primary.container,
+                    &command,
+                    Some(&mut input),
+                    &mut output,
+                )
                 .await
         };
         let mut stage: Stage = Stage::Loading;
         let conversation = async {
-            match converse(self.file, size, ours, &mut stage).await {
+            match converse(self.input, ours, &mut stage).await {
                 // The session has ended, and says why.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
                 talked => talked.context("cannot read the file"),
@@ -109,20 +179,15 @@ impl Restore {
             let end: String = format!(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{name}'"
             );
-            let ending = store::query(project, &self.primary, &end);
+            let ending = self.primary.sql("postgres", &end);
             drop(tokio::time::timeout(store::ANSWER_LIMIT, ending).await);
         }
-        ending::judge(stage, &ended).map_err(failure)
+        ending::judge(stage, &ended)
     }
 }
 
 /// Sends the file and, once the session says that all of it is loaded, the commit.
-async fn converse(
-    file: tokio::fs::File,
-    size: u64,
-    session: DuplexStream,
-    stage: &mut Stage,
-) -> io::Result<()> {
+async fn converse(mut input: Input, session: DuplexStream, stage: &mut Stage) -> io::Result<()> {
     let (answers, mut commands) = tokio::io::split(session);
     let mut answers: Lines<_> = BufReader::new(answers).lines();
     let mut hears = async |word: &str| {
@@ -133,9 +198,14 @@ async fn converse(
         }
         io::Result::Ok(false)
     };
-    let mut file: BufReader<_> = BufReader::with_capacity(BUFFER, file.take(size));
-    if tokio::io::copy_buf(&mut file, &mut commands).await? < size {
-        return Err(io::Error::other("it got shorter while it was read"));
+    let mut part: Vec<u8> = vec![0; BUFFER];
+    loop {
+        let length: usize = input.read(&mut part).await?;
+        commands.write_u32(length as u32).await?;
+        commands.write_all(&part[..length]).await?;
+        if length == 0 {
+            break;
+        }
     }
     if hears("loaded").await? {
         *stage = Stage::CommitSent;

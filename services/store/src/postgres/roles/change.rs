@@ -52,12 +52,18 @@ pub async fn change_password(
     transaction.batch_execute(&sql).await?;
     transaction.commit().await?;
 
-    Ok(role == "app"
-        && match &config.app_password {
-            Some(setting) => setting != password,
-            // On Swarm the files are secrets, which no container can change.
-            None => {
-                secrets::replace_app_password(password, config.shared.tls_dir.is_some()).is_err()
-            }
-        })
+    if role != "app" {
+        return Ok(false);
+    }
+    let tls: bool = config.shared.tls_dir.is_some();
+    let is_in_setting: bool = match &config.app_password {
+        Some(setting) => setting == password,
+        // On Swarm the files are secrets, which no container can change.
+        None => secrets::replace_app_password(password, tls).is_ok(),
+    };
+    if is_in_setting {
+        let applied = "UPDATE devral.app_setting SET verifier = rolpassword FROM pg_authid WHERE rolname = 'app'";
+        client.batch_execute(applied).await?;
+    }
+    Ok(!is_in_setting)
 }

@@ -1,0 +1,197 @@
+//! The files that an adoption adds to a project's folder. It changes none of the user's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use devral_durable::Access;
+
+use crate::docker::compose::Compose;
+use crate::docker::compose::files::{ADOPTED, BASES, OVERRIDES, first_existing};
+use crate::ops::init::{self, SOURCES};
+use crate::outcome::failure;
+use crate::stack;
+
+/// The overlay until the data has arrived, under a name that Compose never loads by itself. While
+/// it exists, the store has had no client, and all of it may be removed.
+const DRAFT: &str = "adopting.yaml";
+const WAY_BACK: &str = "way-back.yaml";
+const DRILL: &str = "drills/first.toml";
+pub const BACKUP: &str = "drills/start.tar";
+
+/// How a plain `docker compose` comes to load the overlay.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Loading {
+    AsOverride,
+    /// A new .env names it.
+    ByNewVariables,
+    /// Only if the user names it.
+    ByHand,
+}
+
+pub struct Files {
+    folder: PathBuf,
+    /// The user's Compose, with every file named.
+    pub own: Compose,
+    pub loading: Loading,
+    pub overlay: PathBuf,
+}
+
+impl Files {
+    pub fn new(compose: &Compose) -> Result<Self> {
+        let folder: PathBuf = std::path::absolute(compose.directory().join("."))?;
+        let mut own: Compose = compose.clone();
+        let mut loading: Loading = Loading::ByHand;
+        if compose.files.is_empty() {
+            let found = [&BASES, &OVERRIDES].map(|names| first_existing(&folder, names));
+            loading = match (
+                &found[1],
+                compose.env_files.is_empty() && !compose.env_file().exists(),
+            ) {
+                (None, _) => Loading::AsOverride,
+                (Some(_), true) => Loading::ByNewVariables,
+                (Some(_), false) => Loading::ByHand,
+            };
+            own.files = found.into_iter().flatten().collect();
+        }
+        let name: &str = match loading {
+            Loading::AsOverride => "compose.override.yaml",
+            _ => ADOPTED,
+        };
+        let files = Self {
+            overlay: folder.join(name),
+            folder,
+            own,
+            loading,
+        };
+        let taken = [&files.overlay, &files.sources()]
+            .into_iter()
+            .find(|path| path.exists())
+            .cloned();
+        match taken.filter(|_| !files.is_unfinished()) {
+            Some(taken) => Err(failure(format!(
+                "{} exists, and adopt overwrites nothing; move it away",
+                taken.display()
+            ))),
+            None => Ok(files),
+        }
+    }
+
+    fn sources(&self) -> PathBuf {
+        self.folder.join(SOURCES)
+    }
+
+    fn draft(&self) -> PathBuf {
+        self.sources().join(DRAFT)
+    }
+
+    pub fn way_back(&self) -> PathBuf {
+        self.sources().join(WAY_BACK)
+    }
+
+    /// Whether an adoption was killed here before its end.
+    pub fn is_unfinished(&self) -> bool {
+        self.draft().exists()
+    }
+
+    pub fn with(&self, file: &Path) -> Compose {
+        let mut compose: Compose = self.own.clone();
+        compose.files.push(file.to_owned());
+        compose
+    }
+
+    /// Returns the Compose that loads the draft.
+    pub fn write(&self, overlay: &str, access: Access, way_back: Option<&str>) -> Result<Compose> {
+        let attempt = || {
+            init::write_file(&self.draft(), overlay.as_bytes(), access)?;
+            for file in stack::files()?
+                .into_iter()
+                .filter(|file| file.name != Path::new("compose.yaml"))
+            {
+                init::write_file(
+                    &self.sources().join(&file.name),
+                    &file.contents,
+                    Access::Mode(file.mode),
+                )?;
+            }
+            way_back.map_or(Ok(()), |text| {
+                devral_durable::write(self.way_back(), text, Access::Usual)
+            })
+        };
+        attempt().with_context(|| format!("cannot write into {}", self.sources().display()))?;
+        Ok(self.with(&self.draft()))
+    }
+
+    /// From here on, Compose starts the gate in the old service's place.
+    pub fn activate(&self) -> Result<Compose> {
+        let attempt = || {
+            fs::rename(self.draft(), &self.overlay)?;
+            devral_durable::sync_name(self.draft())?;
+            devral_durable::sync_name(&self.overlay)?;
+            match self.loading {
+                Loading::ByNewVariables => devral_durable::create(
+                    self.folder.join(".env"),
+                    self.variable() + "\n",
+                    Access::Usual,
+                ),
+                _ => Ok(()),
+            }
+        };
+        attempt().with_context(|| format!("cannot write {}", self.overlay.display()))?;
+        Ok(self.with(&self.overlay))
+    }
+
+    /// Undoes [`Files::activate`], however far it got.
+    pub fn deactivate(&self) -> Result<()> {
+        if self.overlay.exists() {
+            fs::rename(&self.overlay, self.draft())?;
+        }
+        let variables: PathBuf = self.folder.join(".env");
+        if self.loading == Loading::ByNewVariables && variables.exists() {
+            fs::remove_file(variables)?;
+        }
+        Ok(())
+    }
+
+    /// All but the file that the old service may need.
+    pub fn remove(&self, keep_way_back: bool) -> Result<()> {
+        let kept: Option<Vec<u8>> = fs::read(self.way_back()).ok().filter(|_| keep_way_back);
+        if self.sources().exists() {
+            fs::remove_dir_all(self.sources())?;
+        }
+        Ok(kept.map_or(Ok(()), |text| {
+            init::write_file(&self.way_back(), &text, Access::Usual)
+        })?)
+    }
+
+    /// The line of a .env that names every file.
+    pub fn variable(&self) -> String {
+        let files = self.own.files.iter().chain([&self.overlay]);
+        format!(
+            "COMPOSE_FILE={}",
+            Vec::from_iter(files.map(|file| self.short(file))).join(":")
+        )
+    }
+
+    /// As seen from the project's folder.
+    pub fn short(&self, path: &Path) -> String {
+        path.strip_prefix(&self.folder)
+            .unwrap_or(path)
+            .display()
+            .to_string()
+    }
+
+    /// Returns its name, unless the user has a file there.
+    pub fn write_drill(&self) -> Result<Option<&'static str>> {
+        let path: PathBuf = self.folder.join(DRILL);
+        if path.exists() {
+            return Ok(None);
+        }
+        let drill: String = format!(
+            "{}\n# The copy starts from what `devral backup --all {BACKUP}` writes.\n[stack]\nbackup = \"start.tar\"\n",
+            init::FIRST_DRILL
+        );
+        init::write_file(&path, drill.as_bytes(), Access::Usual)?;
+        Ok(Some(DRILL))
+    }
+}

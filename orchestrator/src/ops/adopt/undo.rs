@@ -1,0 +1,102 @@
+//! The two ways back: after a failure, and the one that the user is given for later.
+
+use anyhow::Result;
+use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
+
+use super::files::Loading;
+use super::plan::{NETWORK, NODES, VOLUMES};
+use super::{Adoption, START_PATIENCE, Stage};
+use crate::docker::compose::Compose;
+use crate::docker::engine::Part;
+use crate::docker::project::Project;
+
+/// Those of the store's volumes that exist.
+pub async fn volumes(project: &Project) -> Result<Vec<String>> {
+    let listed = project
+        .engine
+        .docker()
+        .list_volumes(None::<ListVolumesOptions>)
+        .await?;
+    let ours: [String; 6] = VOLUMES.map(|name| format!("{}_{name}", project.name));
+    let names = listed
+        .volumes
+        .into_iter()
+        .flatten()
+        .map(|volume| volume.name);
+    Ok(names.filter(|name| ours.contains(name)).collect())
+}
+
+/// By name, since `docker compose down --volumes` would take the user's too.
+pub async fn remove_store(project: &Project) -> Result<()> {
+    let docker = project.engine.docker();
+    for container in project.playing(&[Part::Gate, Part::Store]).await? {
+        project.engine.remove(&container).await?;
+    }
+    for volume in volumes(project).await? {
+        docker
+            .remove_volume(&volume, None::<RemoveVolumeOptions>)
+            .await?;
+    }
+    // It is empty and harmless, and need not exist.
+    drop(
+        docker
+            .remove_network(&format!("{}_{NETWORK}", project.name))
+            .await,
+    );
+    Ok(())
+}
+
+impl Adoption {
+    /// The old server comes first, and what only takes up room last.
+    pub(super) async fn undo(&self, stage: Stage) -> Result<()> {
+        let is_replaced: bool = stage == Stage::OldReplaced;
+        if is_replaced {
+            self.files.deactivate()?;
+            let limit: String = format!("--wait-timeout={}", START_PATIENCE.as_secs());
+            let up: [&str; 5] = ["up", "--wait", &limit, "--no-deps", self.service()];
+            self.as_before().run(&up).await?;
+        } else {
+            self.project.engine.start(&self.old.container).await?;
+        }
+        if stage >= Stage::ClientsStopped {
+            self.start_clients().await?;
+        }
+        remove_store(&self.project).await?;
+        self.files.remove(is_replaced)
+    }
+
+    /// Shell commands, to run in the project's folder.
+    pub fn way_back(&self) -> Vec<String> {
+        let files = &self.files;
+        let quote =
+            |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
+        let call = |compose: &Compose| {
+            let mut line: String = format!("docker compose -p {}", quote(&self.project.name));
+            for (flag, paths) in [("-f", &compose.files), ("--env-file", &compose.env_files)] {
+                line.extend(
+                    paths
+                        .iter()
+                        .map(|path| format!(" {flag} {}", quote(&files.short(path)))),
+                );
+            }
+            line
+        };
+        let variables: &str = match files.loading {
+            Loading::ByNewVariables => " && sed -i.old /^COMPOSE_FILE=/d .env",
+            _ => "",
+        };
+        let service: String = quote(self.service());
+        vec![
+            format!(
+                "{} rm --stop --force {service} {}",
+                call(&files.with(&files.overlay)),
+                NODES.join(" ")
+            ),
+            format!(
+                "mv {} devral/{variables}",
+                quote(&files.short(&files.overlay))
+            ),
+            format!("{} up --detach {service}", call(&self.as_before())),
+        ]
+    }
+}
