@@ -8,6 +8,7 @@ use std::time::Duration;
 use devral_service::{Settings, SettingsError, admin};
 use hyper::http::uri::{Authority, PathAndQuery};
 
+use crate::affinity::Key;
 use crate::private_paths::PrivatePaths;
 
 const MAX_CLIENTS: NonZeroUsize = NonZeroUsize::new(2048).expect("it is not zero");
@@ -17,10 +18,12 @@ pub struct Config {
     pub admin_port: u16,
     pub(crate) upstream_names: Vec<Authority>,
     pub(crate) policy: Policy,
+    pub(crate) affinity: Option<Key>,
     pub(crate) retries: u8,
     pub(crate) checks: Checks,
     pub(crate) private_paths: PrivatePaths,
     pub(crate) trust_forwarded: bool,
+    pub(crate) access_log: bool,
     pub(crate) max_clients: usize,
     pub(crate) max_head_bytes: usize,
     pub(crate) max_body_bytes: u64,
@@ -72,6 +75,7 @@ impl Config {
             admin_port: settings.get("DEVRAL_ADMIN_PORT", admin::PORT)?,
             upstream_names: upstream_names(&mut settings)?,
             policy: settings.get("DEVRAL_BALANCE", Policy::LeastRequests)?,
+            affinity: affinity(&mut settings)?,
             retries: settings.get("DEVRAL_RETRIES", 3)?,
             private_paths: settings.get(
                 "DEVRAL_PRIVATE_PATHS",
@@ -79,6 +83,7 @@ impl Config {
             )?,
             checks,
             trust_forwarded: settings.flag("DEVRAL_TRUST_FORWARDED", false)?,
+            access_log: settings.flag("DEVRAL_ACCESS_LOG", false)?,
             max_clients: settings.get("DEVRAL_MAX_CLIENTS", MAX_CLIENTS)?.get(),
             max_head_bytes: max_head_bytes(&mut settings)?,
             max_body_bytes: settings.get("DEVRAL_MAX_BODY_BYTES", 64 << 20)?,
@@ -135,6 +140,19 @@ fn upstream_names(settings: &mut Settings) -> Result<Vec<Authority>, SettingsErr
     names.ok_or_else(|| settings.invalid(NAME, "write HOST:PORT, or several with commas between"))
 }
 
+fn affinity(settings: &mut Settings) -> Result<Option<Key>, SettingsError> {
+    const NAME: &str = "DEVRAL_AFFINITY";
+    // Read as text, because an error about the key itself would quote it.
+    let key: String = settings.get("DEVRAL_AFFINITY_KEY", String::new())?;
+    if !settings.flag(NAME, false)? {
+        return Ok(None);
+    }
+    let cure: &str = "it needs a DEVRAL_AFFINITY_KEY of 16 characters or more, \
+                      the same for every distributor; `openssl rand -hex 16` makes one";
+    let key: Option<Key> = Key::new(&key);
+    key.map(Some).ok_or_else(|| settings.invalid(NAME, cure))
+}
+
 fn max_head_bytes(settings: &mut Settings) -> Result<usize, SettingsError> {
     const NAME: &str = "DEVRAL_MAX_HEAD_BYTES";
     match settings.get(NAME, 16 << 10)? {
@@ -156,12 +174,26 @@ mod tests {
             ("DEVRAL_READY_PATH", "health", "/readyz"),
             ("DEVRAL_PRIVATE_PATHS", "admin", "none"),
             ("DEVRAL_MAX_CLIENTS", "0", "zero"),
+            ("DEVRAL_AFFINITY", "cookie", "true or false"),
+            ("DEVRAL_AFFINITY", "true", "DEVRAL_AFFINITY_KEY"),
+            ("DEVRAL_ACCESS_LOG", "/var/log/access", "true or false"),
             ("DEVRAL_RETRYS", "1", "DEVRAL_RETRIES"),
         ] {
             let error = Config::read(Settings::from_pairs([(name, value)]));
             let error = error.err().unwrap().to_string();
             assert!(error.contains(name) && error.contains(cure), "{error}");
         }
+    }
+
+    #[test]
+    fn a_short_key_is_refused_without_being_shown() {
+        let pairs = [
+            ("DEVRAL_AFFINITY", "on"),
+            ("DEVRAL_AFFINITY_KEY", "hunter2"),
+        ];
+        let error = Config::read(Settings::from_pairs(pairs));
+        let error = error.err().unwrap().to_string();
+        assert!(error.contains("16 characters") && !error.contains("hunter2"));
     }
 
     #[test]

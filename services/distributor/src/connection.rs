@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Poll, ready};
@@ -15,6 +16,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
+use crate::access_log::Entry;
 use crate::client::{ClientStream, Order, Phase, Session, Ticket};
 use crate::metrics::METRICS;
 use crate::proxy::Proxy;
@@ -28,8 +30,14 @@ pub async fn serve(socket: TcpStream, session: Arc<Session>, proxy: Arc<Proxy>) 
     let stream = ClientStream::new(socket, session.clone());
     let (stream, unread, order) = serve_http(stream, &session, &proxy).await;
     let websocket = session.state().websocket.take();
+    let refusal: Option<Refusal> = order.and_then(|order| parting_word(&stream, &session, order));
+    proxy.log(&session, refusal.map(Refusal::status));
     match (order, websocket) {
-        (Some(order), _) => dismiss(stream, &session, order),
+        (Some(_), _) => {
+            if let Some(refusal) = refusal {
+                refuse(stream.socket, refusal);
+            }
+        }
         (None, Some(_)) if proxy.clients.is_stopping() => {}
         (None, Some(replica)) => {
             session.enter(Phase::WebSocket);
@@ -81,9 +89,16 @@ async fn serve_http(
             Pin::new(&mut connection).graceful_shutdown();
             outcome = Pin::new(&mut connection).poll(cx);
         }
-        if ready!(outcome).is_err_and(|error| error.is_parse()) {
-            // hyper has answered it: 400, 414 or 431.
-            METRICS.count(StatusCode::BAD_REQUEST);
+        if let Err(error) = ready!(outcome)
+            && error.is_parse()
+        {
+            // hyper has answered it. Its error does not tell a 414 from a 431.
+            let status: StatusCode = match error.is_parse_too_large() {
+                true => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+                false => StatusCode::BAD_REQUEST,
+            };
+            METRICS.count(status);
+            proxy.log(session, Some(status));
         }
         Poll::Ready(None)
     })
@@ -92,20 +107,23 @@ async fn serve_http(
     (parts.io.into_inner(), parts.read_buf, order)
 }
 
-/// Tells the client why, unless it expects nothing or is part of the way through a response.
-fn dismiss(stream: ClientStream, session: &Session, order: Order) {
-    let refusal = match (order, session.state().progress.phase) {
-        _ if stream.mid_response => return,
-        (Order::MakeRoom, Phase::Head | Phase::Receiving) => Refusal::Crowded,
-        (Order::TimeOut, Phase::Head | Phase::Receiving) => Refusal::SlowClient,
-        (Order::TimeOut, Phase::Waiting) => Refusal::SlowReplica,
-        _ => return,
-    };
-    refuse(stream.socket, refusal);
+/// What a dismissed client is told, unless it expects nothing or is part of the way through a response.
+fn parting_word(stream: &ClientStream, session: &Session, order: Order) -> Option<Refusal> {
+    match (order, session.state().progress.phase) {
+        _ if stream.mid_response => None,
+        (Order::MakeRoom, Phase::Head | Phase::Receiving) => Some(Refusal::Crowded),
+        (Order::TimeOut, Phase::Head | Phase::Receiving) => Some(Refusal::SlowClient),
+        (Order::TimeOut, Phase::Waiting) => Some(Refusal::SlowReplica),
+        _ => None,
+    }
 }
 
 /// Refuses a client for whom there is no room.
-pub fn turn_away(socket: TcpStream) {
+pub fn turn_away(socket: TcpStream, peer: IpAddr, proxy: &Proxy) {
+    if let Some(log) = &proxy.access_log {
+        let entry: Entry = Entry::unread(&peer.to_string());
+        log.write(&entry, Some(Refusal::Crowded.status()));
+    }
     refuse(socket, Refusal::Crowded);
 }
 

@@ -18,16 +18,20 @@
 //! | `client` | How many clients there may be, how long each may take, and their sockets |
 //! | `relay` | Long responses, moved from socket to socket in the kernel |
 //! | `replicas` | Finding, checking and choosing replicas, and keeping connections to them |
+//! | `access_log` | A line for each request, and the thread that writes them |
 //! | `wire` | HTTP/1.1 towards the replicas |
 //! | `config`, `refusal`, `metrics` | The settings, the proxy's own answers, and its counters |
-//! | `private_paths` | The paths that the public port hides |
+//! | `private_paths`, `affinity`, `origin` | The paths that the public port hides, the cookie that names a replica, and what a trusted proxy says |
 
+mod access_log;
 mod admin;
+mod affinity;
 mod body;
 mod client;
 mod config;
 mod connection;
 mod metrics;
+mod origin;
 mod private_paths;
 mod proxy;
 mod refusal;

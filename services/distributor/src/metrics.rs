@@ -15,6 +15,7 @@ pub struct Metrics {
     requests: [IntCounter; 5],
     request_seconds: Histogram,
     pub retries: IntCounter,
+    pub dropped_lines: IntCounter,
     pub upstreams: IntGaugeVec,
     pub clients: IntGauge,
 }
@@ -39,6 +40,10 @@ impl Metrics {
             retries: register(IntCounter::new(
                 "devral_distributor_retries_total",
                 "Attempts after a request's first",
+            )),
+            dropped_lines: register(IntCounter::new(
+                "devral_distributor_access_log_dropped_total",
+                "Lines of the access log that its reader did not take in time",
             )),
             upstreams: register(IntGaugeVec::new(
                 opts!(

@@ -6,16 +6,20 @@ use std::time::Instant;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
+use hyper::header::SET_COOKIE;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
+use crate::access_log::{AccessLog, Entry};
+use crate::affinity::Token;
 use crate::body::{Body, Exchange};
 use crate::client::{Phase, Roster, Session, Turnstile};
 use crate::config::Config;
 use crate::metrics::METRICS;
+use crate::origin;
 use crate::refusal::Refusal;
 use crate::replicas::{Fleet, Health, Lease, Replica};
 use crate::wire::{Outgoing, Reader, Upload};
@@ -31,6 +35,7 @@ pub struct Proxy {
     pub fleet: Fleet,
     pub clients: Roster,
     pub turnstile: Turnstile,
+    pub access_log: Option<AccessLog>,
     room_for_bodies: Semaphore,
 }
 
@@ -38,6 +43,8 @@ pub struct Proxy {
 struct Parcel {
     outgoing: Outgoing,
     upload: Option<Box<Upload>>,
+    /// The replica that the client asks for.
+    cookie: Option<Token>,
     /// The request's own map, emptied and used again for the response.
     headers: HeaderMap,
 }
@@ -54,8 +61,9 @@ impl Proxy {
     pub fn new(config: Config) -> Self {
         Self {
             clients: Roster::new(config.max_clients),
-            fleet: Fleet::default(),
+            fleet: Fleet::new(config.affinity.clone()),
             turnstile: Turnstile::default(),
+            access_log: config.access_log.then(AccessLog::start),
             room_for_bodies: Semaphore::new(HELD_BYTES),
             config,
         }
@@ -67,6 +75,10 @@ impl Proxy {
         session: &Arc<Session>,
     ) -> Response<Body> {
         let started = Instant::now();
+        if self.access_log.is_some() {
+            let entry: Entry = Entry::of(&request, &session.peer, self.config.trust_forwarded);
+            session.state().entry = Some(Box::new(entry));
+        }
         let response = self.forward(request, session).await;
         let response = response.unwrap_or_else(|refusal| refusal.response().map(Body::Whole));
         session.enter(match response.body() {
@@ -74,7 +86,21 @@ impl Proxy {
             Body::Streamed(_) => Phase::Responding,
         });
         METRICS.record(response.status(), started.elapsed());
+        self.log(session, Some(response.status()));
         response
+    }
+
+    /// Logs how a client's request ended: with `status`, or else unanswered, if one was under way.
+    pub fn log(&self, session: &Session, status: Option<StatusCode>) {
+        let Some(log) = &self.access_log else {
+            return;
+        };
+        let entry: Option<Box<Entry>> = session.state().entry.take();
+        match (entry, status) {
+            (Some(entry), _) => log.write(&entry, status),
+            (None, Some(_)) => log.write(&Entry::unread(&session.peer), status),
+            (None, None) => {}
+        }
     }
 
     async fn forward(
@@ -87,9 +113,13 @@ impl Proxy {
             return Err(Refusal::PrivatePath);
         }
         let (length, limit) = (body.size_hint().exact(), self.config.max_body_bytes);
+        let has_affinity: bool = self.config.affinity.is_some();
+        let over_https: bool =
+            has_affinity && self.config.trust_forwarded && origin::is_https(&request.headers);
         let mut parcel = Parcel {
             outgoing: Outgoing::new(&request, length, &session.peer, &self.config)?,
             upload: None,
+            cookie: has_affinity.then(|| Token::of(&request.headers)).flatten(),
             headers: request.headers,
         };
         // These share hyper's read buffer, which it must replace for as long as they live.
@@ -109,6 +139,11 @@ impl Proxy {
         session.enter(Phase::Waiting);
 
         let exchange = self.deliver(&mut parcel, session).await?;
+        if let Some(token) = exchange.lease.replica.token
+            && parcel.cookie != Some(token)
+        {
+            parcel.headers.append(SET_COOKIE, token.cookie(over_https));
+        }
         let status = exchange.head.status;
         let mut response = Response::new(if status == StatusCode::SWITCHING_PROTOCOLS {
             // It stops counting as a request here, or a drain would never end.
@@ -147,14 +182,22 @@ impl Proxy {
         let mut tried = Vec::new();
         // Once any replica may have acted, the client must not be told that none did.
         let mut refusal = Refusal::NoReplica;
-        while tried.len() <= self.config.retries.into() {
-            let Some(lease) = self.fleet.choose(self.config.policy, &tried) else {
+        for attempt in 0..=self.config.retries {
+            let Some(lease) = self.fleet.choose(self.config.policy, &tried, parcel.cookie) else {
                 break;
             };
-            let (address, is_retry) = (lease.replica.address, !tried.is_empty());
+            let (address, is_retry) = (lease.replica.address, attempt > 0);
             if is_retry {
                 METRICS.retries.inc();
             }
+            if self.access_log.is_some()
+                && let Some(entry) = &mut session.state().entry
+            {
+                entry.replica = Some(address);
+            }
+            // One stale connection must not cost a client its replica, while a retry is to spare.
+            let gets_another: bool =
+                !is_retry && self.config.retries > 1 && lease.replica.answers_to(parcel.cookie);
             match self.attempt(parcel, lease, is_retry, session).await {
                 Ok(exchange) => return Ok(exchange),
                 Err(Failure::Final(refusal)) => return Err(refusal),
@@ -167,7 +210,9 @@ impl Proxy {
                     }
                 }
             }
-            tried.push(address);
+            if !gets_another {
+                tried.push(address);
+            }
         }
         Err(refusal)
     }
@@ -191,6 +236,7 @@ impl Proxy {
             outgoing,
             upload,
             headers,
+            ..
         } = parcel;
         let sent = stream.write(&outgoing.bytes).await;
         let rest = &outgoing.bytes[sent.or(Err(Failure::Unsent))?..];

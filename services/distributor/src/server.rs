@@ -54,6 +54,9 @@ pub async fn serve(
     {
         tracing::warn!("cut off {} clients", proxy.clients.count());
     }
+    if let Some(log) = &proxy.access_log {
+        log.flush().await;
+    }
 }
 
 async fn accept(listener: TcpListener, proxy: &Arc<Proxy>) {
@@ -67,7 +70,7 @@ async fn accept(listener: TcpListener, proxy: &Arc<Proxy>) {
                 session,
                 proxy.clone(),
             ))),
-            None => connection::turn_away(stream),
+            None => connection::turn_away(stream, peer.ip(), proxy),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::Duration;
 
+use crate::access_log::Entry;
 use crate::config::Timeouts;
 use crate::lock;
 use crate::relay::Relay;
@@ -54,6 +55,8 @@ pub struct State {
     pub relay: Option<Box<Relay>>,
     /// The replica's end of an accepted WebSocket.
     pub websocket: Option<Reader>,
+    /// The request that has yet to be logged. It is kept here because its future may be dropped.
+    pub entry: Option<Box<Entry>>,
     order: Option<Order>,
     task: Option<Waker>,
 }
@@ -67,6 +70,7 @@ impl Session {
                 progress: Progress::new(Phase::Head),
                 relay: None,
                 websocket: None,
+                entry: None,
                 order: None,
                 task: None,
             }),

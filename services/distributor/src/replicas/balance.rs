@@ -17,6 +17,8 @@ pub struct Candidate {
     pub health: Health,
     /// It has already failed this request.
     pub tried: bool,
+    /// The client's cookie names it.
+    pub wanted: bool,
     pub in_flight: usize,
 }
 
@@ -39,7 +41,7 @@ pub fn choose(
                 Policy::RoundRobin => 0,
                 Policy::LeastRequests => candidate.in_flight,
             };
-            (candidate.health, candidate.tried, load)
+            (candidate.health, candidate.tried, !candidate.wanted, load)
         })
         .map(|(index, _)| index)
 }
@@ -53,6 +55,7 @@ mod tests {
         Some(Candidate {
             health,
             tried: false,
+            wanted: false,
             in_flight,
         })
     }
@@ -84,6 +87,24 @@ mod tests {
         let replicas = [None, replica(Unreachable, 0), replica(Unready, 5)];
         assert_eq!(turns(Policy::LeastRequests, &replicas), [2; 4]);
         assert!(turns(Policy::LeastRequests, &[None]).is_empty());
+    }
+
+    #[test]
+    fn a_client_keeps_its_replica_however_busy_until_another_is_healthier() {
+        let wanted = |health| {
+            replica(health, 9).map(|each| Candidate {
+                wanted: true,
+                ..each
+            })
+        };
+        for (own, other, chosen) in [
+            (Ready, Ready, 1),
+            (Unready, Ready, 0),
+            (Unready, Unready, 1),
+        ] {
+            let replicas = [replica(other, 0), wanted(own)];
+            assert_eq!(turns(Policy::LeastRequests, &replicas), [chosen; 4]);
+        }
     }
 
     #[test]

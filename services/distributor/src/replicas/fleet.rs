@@ -9,12 +9,13 @@ use tokio::sync::Notify;
 
 use super::balance::{self, Health};
 use super::replica::{Lease, Replica};
+use crate::affinity::{Key, Token};
 use crate::config::Policy;
 use crate::lock;
 
-#[derive(Default)]
 pub struct Fleet {
     pub look_again: Notify,
+    affinity: Option<Key>,
     rotation: Mutex<Rotation>,
 }
 
@@ -26,16 +27,32 @@ struct Rotation {
 }
 
 impl Fleet {
+    pub fn new(affinity: Option<Key>) -> Self {
+        Self {
+            look_again: Notify::new(),
+            affinity,
+            rotation: Mutex::default(),
+        }
+    }
+
     pub fn all(&self) -> Vec<Arc<Replica>> {
         lock(&self.rotation).replicas.clone()
     }
 
-    pub fn choose(&self, policy: Policy, tried: &[SocketAddr]) -> Option<Lease> {
+    pub fn choose(
+        &self,
+        policy: Policy,
+        tried: &[SocketAddr],
+        cookie: Option<Token>,
+    ) -> Option<Lease> {
         let Rotation { replicas, turn } = &mut *lock(&self.rotation);
         let chosen = balance::choose(policy, replicas.len(), *turn, |index| {
-            replicas[index].candidate(tried.contains(&replicas[index].address))
+            replicas[index].candidate(tried.contains(&replicas[index].address), cookie)
         })?;
-        *turn = chosen + 1;
+        // A returning client takes no turn, or it would steer every newcomer to the next replica.
+        if !replicas[chosen].answers_to(cookie) {
+            *turn = chosen + 1;
+        }
         Some(Lease::new(replicas[chosen].clone()))
     }
 
@@ -44,7 +61,10 @@ impl Fleet {
         let replicas = &mut lock(&self.rotation).replicas;
         let find_or_add = |&address: &SocketAddr| {
             let known = replicas.iter().find(|each| each.address == address);
-            known.map_or_else(|| Arc::new(Replica::new(address, newcomer)), Arc::clone)
+            known.cloned().unwrap_or_else(|| {
+                let token: Option<Token> = self.affinity.as_ref().map(|key| key.token(address));
+                Arc::new(Replica::new(address, token, newcomer))
+            })
         };
         *replicas = addresses.iter().map(find_or_add).collect();
     }
@@ -68,9 +88,9 @@ mod tests {
 
     #[test]
     fn a_drain_lasts_until_the_address_leaves_dns() {
-        let fleet = Fleet::default();
+        let fleet = Fleet::new(None);
         let addresses = BTreeSet::from([([192, 0, 2, 1], 80).into()]);
-        let can_choose = || fleet.choose(Policy::RoundRobin, &[]).is_some();
+        let can_choose = || fleet.choose(Policy::RoundRobin, &[], None).is_some();
         fleet.replace(&addresses, Health::Ready);
         fleet.all()[0].set_drained(true);
         fleet.replace(&addresses, Health::Ready);

@@ -10,10 +10,13 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 use super::balance::{Candidate, Health};
+use crate::affinity::Token;
 use crate::lock;
 
 pub struct Replica {
     pub address: SocketAddr,
+    /// `None` without affinity.
+    pub token: Option<Token>,
     pub check_now: Notify,
     state: Mutex<State>,
 }
@@ -33,9 +36,10 @@ impl State {
 }
 
 impl Replica {
-    pub fn new(address: SocketAddr, health: Health) -> Self {
+    pub fn new(address: SocketAddr, token: Option<Token>, health: Health) -> Self {
         Self {
             address,
+            token,
             check_now: Notify::new(),
             state: Mutex::new(State {
                 health,
@@ -58,11 +62,16 @@ impl Replica {
         lock(&self.state).health
     }
 
-    pub fn candidate(&self, tried: bool) -> Option<Candidate> {
+    pub fn answers_to(&self, cookie: Option<Token>) -> bool {
+        cookie.is_some() && cookie == self.token
+    }
+
+    pub fn candidate(&self, tried: bool, cookie: Option<Token>) -> Option<Candidate> {
         let state = lock(&self.state);
         (!state.drained).then(|| Candidate {
             health: state.health,
             tried,
+            wanted: self.answers_to(cookie),
             in_flight: state.in_flight,
         })
     }

@@ -58,6 +58,7 @@ impl Distributor {
             .env("DEVRAL_READY_INTERVAL", "100ms")
             .env("DEVRAL_UPSTREAM", upstreams.join(","))
             .envs(settings.iter().copied())
+            .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();

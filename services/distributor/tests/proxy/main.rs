@@ -1,6 +1,8 @@
 //! The real binary, between real clients and apps on loopback.
 #![cfg(test)]
 
+mod access_log;
+mod affinity;
 mod app;
 mod bodies;
 mod distributor;
