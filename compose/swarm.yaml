@@ -63,6 +63,10 @@ services:
     labels: {devral.part: distributor}
     environment:
       DEVRAL_UPSTREAM: replica:8080
+      DEVRAL_AFFINITY: ${DEVRAL_AFFINITY:-}
+      DEVRAL_AFFINITY_KEY: ${DEVRAL_AFFINITY_KEY:-}
+      DEVRAL_ACCESS_LOG: ${DEVRAL_ACCESS_LOG:-}
+      DEVRAL_TRUST_FORWARDED: ${DEVRAL_TRUST_FORWARDED:-}
     healthcheck: *ready-once
     ports:
       - {mode: host, target: 8080, published: "${DEVRAL_HTTP_PORT:-8080}"}
@@ -129,6 +133,9 @@ services:
     <<: *service
     image: ${DEVRAL_REGISTRY:-}devral-prometheus:0.2.0
     labels: {devral.part: prometheus}
+    environment:
+      DEVRAL_ALERTMANAGER: ${DEVRAL_ALERTMANAGER:-}
+      DEVRAL_APP_METRICS: ${DEVRAL_APP_METRICS:-}
     networks: [default, store]
     volumes: ["prometheus:/var/lib/devral"]
     deploy: *deploy

@@ -17,6 +17,69 @@ tests:
               summary: "No node takes writes. `devral status` says why."
               runbook_url: docs/runbook.md#noprimary
 
+  - name: one ready replica is enough, and ten seconds with none is no alert
+    interval: 10s
+    input_series:
+      - {series: 'devral_distributor_upstreams{state="ready",instance="a"}', values: 1x10 0 1 0x12}
+      - {series: 'devral_distributor_upstreams{state="unready",instance="a"}', values: 0x25}
+    alert_rule_test:
+      - {alertname: NoReadyReplica, eval_time: 118s}
+      - alertname: NoReadyReplica
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, state: ready, instance: a}
+            exp_annotations:
+              summary: "The distributor at a has no ready replica."
+              runbook_url: docs/runbook.md#noreadyreplica
+
+  - name: one distributor of two is enough, and the last is missed long after it has left DNS
+    interval: 10s
+    input_series:
+      - {series: 'up{job="distributor",instance="a"}', values: 1x3 0 stale}
+      - {series: 'up{job="distributor",instance="b"}', values: 1x12 stale}
+    alert_rule_test:
+      - {alertname: NoDistributor, eval_time: 118s}
+      - alertname: NoDistributor
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No distributor answers, so the site is down."
+              runbook_url: docs/runbook.md#nodistributor
+
+  - name: a stack that never had a distributor has no site to be down
+    input_series:
+      - {series: 'up{job="gate"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: NoDistributor, eval_time: 4m}
+      - {alertname: NoReadyReplica, eval_time: 4m}
+      - {alertname: HighErrorRate, eval_time: 4m}
+
+  - name: four errors in a hundred are no alert, and ten are
+    interval: 10s
+    input_series:
+      - {series: 'devral_distributor_requests_total{code="2xx"}', values: 0+96x24 2394+90x24}
+      - {series: 'devral_distributor_requests_total{code="5xx"}', values: 0+4x24 106+10x24}
+    alert_rule_test:
+      - {alertname: HighErrorRate, eval_time: 4m}
+      - alertname: HighErrorRate
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "10% of responses are 5xx."
+              runbook_url: docs/runbook.md#higherrorrate
+
+  - name: neither one burst of errors nor one error a minute on a quiet site is an alert
+    interval: 10s
+    input_series:
+      - {series: 'devral_distributor_requests_total{code="2xx"}', values: 0x36}
+      - {series: 'devral_distributor_requests_total{code="5xx"}', values: 0x2 900x11 901x5 902x5 903x5 904x5}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="HighErrorRate", alertstate="firing"}[6m])
+        eval_time: 6m
+        exp_samples: []
+
   - name: one node at two addresses is one primary
     interval: 10s
     input_series:

@@ -9,6 +9,34 @@ groups:
           summary: "No node takes writes. `devral status` says why."
           runbook_url: docs/runbook.md#noprimary
 
+      - alert: NoReadyReplica
+        expr: devral_distributor_upstreams{state="ready"} == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "The distributor at {{ $labels.instance }} has no ready replica."
+          runbook_url: docs/runbook.md#noreadyreplica
+
+      # A stopped container leaves DNS, so only the past tells this from a stack that has no distributor.
+      - alert: NoDistributor
+        expr: absent(up{job="distributor"} == 1) and on () present_over_time(up{job="distributor"}[1d])
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No distributor answers, so the site is down."
+          runbook_url: docs/runbook.md#nodistributor
+
+      # It must outlast its window, so that the burst of one takeover does not fire it.
+      - alert: HighErrorRate
+        expr: >-
+          sum(rate(devral_distributor_requests_total{code="5xx"}[1m])) / sum(rate(devral_distributor_requests_total[1m])) > 0.05
+          and sum(increase(devral_distributor_requests_total{code="5xx"}[1m])) > 2.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of responses are 5xx."
+          runbook_url: docs/runbook.md#higherrorrate
+
       - alert: TwoPrimaries
         expr: count(max by (node) (devral_store_role{role="primary"}) == 1) > 1
         for: 10s

@@ -8,14 +8,23 @@ global:
 rule_files:
   - alerts.yml
 
+# `start` writes the two files in /var/lib/devral/settings, from DEVRAL_ALERTMANAGER and DEVRAL_APP_METRICS.
+alerting:
+  alertmanagers:
+    - file_sd_configs:
+        - files: [/var/lib/devral/settings/alertmanagers.yml]
+      relabel_configs:
+        - { source_labels: [scheme], target_label: __scheme__ }
+        - { source_labels: [path], target_label: __alerts_path__ }
+
+# The job `replica`. As a pattern it may match nothing, so promtool can check this file before any start.
+scrape_config_files:
+  - /var/lib/devral/settings/app*.yml
+
 scrape_configs:
   - job_name: distributor
     dns_sd_configs:
       - { names: [distributor.], type: A, port: 9180, refresh_interval: 2s }
-
-  - job_name: replica
-    dns_sd_configs:
-      - { names: [replica.], type: A, port: 9180, refresh_interval: 2s }
 
   - job_name: gate
     dns_sd_configs:
