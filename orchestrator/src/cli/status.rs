@@ -9,7 +9,7 @@ use devral_cluster::api::ClusterStatus;
 use super::Global;
 use crate::docker::Deployment;
 use crate::interrupt::Interrupt;
-use crate::ops::status;
+use crate::ops::status::{self, site::Site};
 use crate::outcome::Outcome;
 use crate::output;
 
@@ -22,7 +22,8 @@ Examples:
   devral status --watch
   devral status --json | jq -r .primary
 
-It exits with 1 while the store has no primary.")]
+It exits with 1 while the store has no primary, or the site is down: its
+distributor is not running, or has no ready replica.")]
 pub struct Args {
     /// Keep looking until Ctrl-C. A pipe gets each change
     #[arg(long, short)]
@@ -53,12 +54,19 @@ struct View {
 }
 
 async fn view(deployment: &Deployment) -> Result<View> {
-    let (status, gates) = tokio::try_join!(deployment.status(), deployment.gates())?;
+    let (status, gates, site) = tokio::try_join!(
+        deployment.status(),
+        deployment.gates(),
+        Site::of(deployment)
+    )?;
     let (mut json, mut text) = (status.json()?, status.text());
     json["gates"] = serde_json::to_value(&gates)?;
     text.extend(gates.iter().map(|gate| format!("\n\n{gate}")));
+    json["site"] = site.as_ref().map(Site::json).into();
+    let outage: Option<Site> = site.filter(|site| *site != Site::Up);
+    text.extend(outage.iter().map(|outage| format!("\n\n{outage}")));
     Ok(View {
-        holds: status.holds(),
+        holds: status.holds() && outage.is_none(),
         json,
         text,
     })

@@ -1,5 +1,6 @@
 //! A project at one moment: its store, if it has one, and its replicas.
 
+pub mod site;
 pub mod swarm;
 
 use anyhow::Result;

@@ -12,7 +12,7 @@ use crate::docker::swarm::service::Service;
 use crate::ops::store;
 
 /// Managers with no quorum keep a request waiting for longer than a status should take.
-const MANAGER_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const MANAGER_LIMIT: Duration = Duration::from_secs(5);
 
 /// The store as this host sees it. That part needs no Swarm manager.
 pub async fn status(stack: &Stack) -> Result<Status> {
@@ -42,7 +42,7 @@ pub async fn status(stack: &Stack) -> Result<Status> {
 }
 
 /// The tasks behind the distributor or, in a stack with none, all that are not devral's.
-fn replicas(services: &[Service]) -> Vec<Replica> {
+pub(super) fn replicas(services: &[Service]) -> Vec<Replica> {
     let distributor = services
         .iter()
         .find(|service| service.as_part() == Some(Part::Distributor));
