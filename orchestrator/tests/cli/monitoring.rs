@@ -106,7 +106,7 @@ fn every_alert_has_a_test_and_a_runbook_entry() {
 }
 
 /// The series of a query that hold a number, as Grafana would ask for them.
-fn series(prometheus: SocketAddr, expression: &str, instant: bool) -> Vec<Value> {
+pub fn series(prometheus: SocketAddr, expression: &str, instant: bool) -> Vec<Value> {
     let expression = expression
         .replace("$__rate_interval", "8s")
         .replace("$__interval", "2s")
@@ -170,6 +170,7 @@ fn every_panel_has_data_after_a_scale_and_a_takeover() {
 
     stack.run(&["scale", "replica", "3"]).ok();
     wait_for("sum(up) == 8 and sum(devral_replica_pool_size) == 24", true);
+    wait_for("absent(up == 0)", true);
     wait_for("devral_gate_connections == 24", true);
     let budget = stack.run(&["check", "--live", "--json"]).ok().json();
     assert_eq!(budget["databases"][0]["open"], json!({"replica": 24}));
