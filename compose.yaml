@@ -65,6 +65,9 @@ services:
       DEVRAL_READY_TIMEOUT: ${DEVRAL_READY_TIMEOUT:-}
       DEVRAL_PRIVATE_PATHS: ${DEVRAL_PRIVATE_PATHS:-}
       DEVRAL_TRUST_FORWARDED: ${DEVRAL_TRUST_FORWARDED:-}
+      DEVRAL_AFFINITY: ${DEVRAL_AFFINITY:-}
+      DEVRAL_AFFINITY_KEY: ${DEVRAL_AFFINITY_KEY:-}
+      DEVRAL_ACCESS_LOG: ${DEVRAL_ACCESS_LOG:-}
       DEVRAL_MAX_CLIENTS: ${DEVRAL_MAX_CLIENTS:-}
       DEVRAL_MAX_HEAD_BYTES: ${DEVRAL_MAX_HEAD_BYTES:-}
       DEVRAL_MAX_BODY_BYTES: ${DEVRAL_MAX_BODY_BYTES:-}
@@ -147,6 +150,9 @@ services:
     pull_policy: never
     build: {<<: *build, target: prometheus}
     labels: {devral.part: prometheus}
+    environment:
+      DEVRAL_ALERTMANAGER: ${DEVRAL_ALERTMANAGER:-}
+      DEVRAL_APP_METRICS: ${DEVRAL_APP_METRICS:-}
     networks: [default, store]
     ports: ["127.0.0.1:${DEVRAL_PROMETHEUS_PORT:-9090}:9090"]
     volumes: ["prometheus:/var/lib/devral"]

@@ -24,8 +24,18 @@ COPY compose/prometheus/ /etc/prometheus/
 USER 10001
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s \
     CMD ["curl", "-fsS", "http://127.0.0.1:9090/-/ready"]
-ENTRYPOINT ["prometheus", "--config.file=/etc/prometheus/prometheus.yml", \
-    "--storage.tsdb.path=/var/lib/devral", "--storage.tsdb.retention.size=1GB"]
+ENTRYPOINT ["bash", "/etc/prometheus/start"]
+
+FROM runtime AS https
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates caddy curl \
+    && rm -rf /var/lib/apt/lists/*
+COPY compose/https/ /etc/caddy/
+RUN chmod -R a+rX /etc/caddy
+USER 10001
+HEALTHCHECK --interval=3s --timeout=5s --start-period=2m \
+    CMD ["bash", "/etc/caddy/start", "probe"]
+CMD ["bash", "/etc/caddy/start"]
 
 # The JIT compiler is most of PostgreSQL's size, and the manager leaves it off.
 FROM runtime AS postgres

@@ -14,7 +14,7 @@ services:
     deploy:
       replicas: ${DEVRAL_REPLICAS:-2}
     environment:
-      DATABASE_URL: postgresql://app:${DEVRAL_APP_PASSWORD:?choose a password in .env}@gate:5432/app
+      DATABASE_URL: postgresql://app:${DEVRAL_APP_PASSWORD:?choose a password in .env}@gate:5432/app${DEVRAL_APP_SSLMODE:+?sslmode=${DEVRAL_APP_SSLMODE}}
     labels:
       devral.database: gate
       # The most connections that one process opens. `devral check` says `unknown` without it.
@@ -25,3 +25,7 @@ services:
       options: {max-size: 10m, max-file: "3"}
     depends_on:
       gate: {condition: service_healthy}
+
+  prometheus:
+    environment:
+      DEVRAL_APP_METRICS: ${DEVRAL_APP_METRICS:-none}

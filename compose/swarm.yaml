@@ -33,6 +33,7 @@ x-cluster: &cluster
 x-node-settings: &node-settings
   <<: *cluster
   DEVRAL_DRAIN_TIMEOUT: ${DEVRAL_DRAIN_TIMEOUT:-}
+  DEVRAL_LOCALE: ${DEVRAL_LOCALE:-}
   DEVRAL_POSTGRES_PARAMETERS: ${DEVRAL_POSTGRES_PARAMETERS:-}
 
 x-node: &node

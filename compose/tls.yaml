@@ -10,6 +10,7 @@ x-tls: &tls
 services:
   replica:
     environment:
+      PGSSLMODE: require
       PGSSLROOTCERT: /run/secrets/ca.crt
     secrets: [ca.crt]
   gate: *tls

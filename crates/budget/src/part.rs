@@ -10,6 +10,8 @@ pub enum Part {
     Gate,
     Replica,
     Distributor,
+    /// The proxy of compose/https.yaml.
+    Https,
     Prometheus,
     Grafana,
     /// One that this release does not know. It is devral's all the same, so it is no app.
@@ -28,6 +30,7 @@ impl Part {
             "gate" => Part::Gate,
             "replica" => Part::Replica,
             "distributor" => Part::Distributor,
+            "https" => Part::Https,
             "prometheus" => Part::Prometheus,
             "grafana" => Part::Grafana,
             _ => Part::Unknown,
@@ -47,6 +50,7 @@ impl fmt::Display for Part {
             Part::Gate => "gate",
             Part::Replica => "replica",
             Part::Distributor => "distributor",
+            Part::Https => "https",
             Part::Prometheus => "prometheus",
             Part::Grafana => "grafana",
             Part::Unknown => "unknown part",
@@ -60,7 +64,7 @@ mod tests {
 
     #[test]
     fn a_part_is_shown_as_its_label_and_any_other_label_is_unknown() {
-        for label in "store witness gate replica distributor prometheus grafana".split(' ') {
+        for label in "store witness gate replica distributor https prometheus grafana".split(' ') {
             assert_eq!(Part::from_label(label).to_string(), label);
         }
         for label in ["", "Store", "archive"] {

@@ -33,6 +33,8 @@ impl App {
             )?;
         }
         let stack = swap(stack, service(stack, "replica")?, &replica)?;
+        // The stack of release 0.1 has no such setting.
+        let stack = stack.replace("${DEVRAL_APP_METRICS:-}", "${DEVRAL_APP_METRICS:-none}");
         let stack = swap(
             &stack,
             "-replica:8080}",

@@ -15,6 +15,7 @@ mod load;
 mod monitoring;
 mod plain;
 mod probe;
+mod production;
 mod restore;
 mod scaling;
 mod store;

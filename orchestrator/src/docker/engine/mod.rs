@@ -204,7 +204,7 @@ pub(crate) fn explain(message: &str) -> String {
     if message.contains("port is already allocated") || message.contains("address already in use") {
         format!(
             "{message}\nA host port is in use. Stop what holds it, or publish another: devral's stack reads \
-             DEVRAL_HTTP_PORT, DEVRAL_DB_PORT, DEVRAL_PROMETHEUS_PORT and DEVRAL_GRAFANA_PORT, where 0 is any free port."
+             DEVRAL_HTTP_PORT, DEVRAL_HTTPS_PORT, DEVRAL_DB_PORT, DEVRAL_PROMETHEUS_PORT and DEVRAL_GRAFANA_PORT, where 0 is any free port."
         )
     } else {
         message.to_owned()

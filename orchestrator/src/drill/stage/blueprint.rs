@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::isolate::isolate;
 use super::{Scratch, disks};
 use crate::docker::compose::{Compose, Config};
+use crate::docker::engine::Part;
 use crate::drill::file::{Stack, Values};
 use crate::suggest;
 
@@ -57,7 +58,9 @@ pub async fn blueprint(stack: &Stack, ambient: &Compose, scratch: &Scratch) -> R
     for service in stack.without.iter().chain(&stack.stopped) {
         config.service(service)?;
     }
-    let needed = config.services_without_monitoring();
+    let mut needed = config.services_without_monitoring();
+    // A copy must not ask an authority for the live site's certificates.
+    needed.retain(|name| config.part_of(name) != Some(Part::Https));
     let without = (config.services())
         .filter(|name| !needed.contains(name) || stack.without.iter().any(|left| left == name));
     let model: Config = isolate(&config, &without.collect::<Vec<_>>())?;

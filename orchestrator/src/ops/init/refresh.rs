@@ -17,7 +17,14 @@ use crate::outcome::failure;
 use crate::stack;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-const IMAGES: [&str; 5] = ["distributor", "prometheus", "replica", "store", "toolbox"];
+const IMAGES: [&str; 6] = [
+    "distributor",
+    "https",
+    "prometheus",
+    "replica",
+    "store",
+    "toolbox",
+];
 
 /// What a refresh did. Paths are relative to the folder.
 #[derive(Debug, Default, Serialize)]
