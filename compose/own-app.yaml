@@ -14,7 +14,9 @@ services:
     deploy:
       replicas: ${DEVRAL_REPLICAS:-2}
     environment:
-      DATABASE_URL: postgresql://app:${DEVRAL_APP_PASSWORD:?choose a password in .env}@gate:5432/app${DEVRAL_APP_SSLMODE:+?sslmode=${DEVRAL_APP_SSLMODE}}
+      DATABASE_URL: postgresql://app:${DEVRAL_APP_PASSWORD:?choose a password in .env}@gate:5432/app
+      # Go's lib/pq insists on TLS unless it is told. The overlay tls.yaml, given later, changes this.
+      # PGSSLMODE: disable
     labels:
       devral.database: gate
       # The most connections that one process opens. `devral check` says `unknown` without it.

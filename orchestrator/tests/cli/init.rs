@@ -256,6 +256,7 @@ fn the_binary_carries_every_manifest_and_all_that_a_service_is_built_from() {
 fn init_writes_the_stacks_own_file_with_the_overlays_replica() {
     let [own, overlay] = ["compose.yaml", "compose/own-app.yaml"]
         .map(|file| std::fs::read_to_string(repository().join(file)).unwrap());
+    let overlay = overlay.replace("# PGSSLMODE", "PGSSLMODE");
     let body = |text: &str| text.split_once("\n\n").unwrap().1.to_owned();
     let written = |arguments: &[&str]| {
         let stack = Stack::empty();
@@ -311,6 +312,7 @@ fn with_an_app_the_whole_model_is_that_of_the_stack_and_its_overlay() {
     let mut expected = model(&overlaid, overlaid.folder());
     expected["x-build"]["context"] = "devral".into();
     expected["services"]["gate"]["environment"]["DEVRAL_CLIENT_LIMIT"] = "2000".into();
+    expected["services"]["replica"]["environment"]["PGSSLMODE"] = "disable".into();
     assert_eq!(model(&written, &written.path("devral")), expected);
 }
 
@@ -327,10 +329,11 @@ fn init_and_the_overlay_put_the_same_app_behind_the_gate() {
         ("DEVRAL_APP_PASSWORD", "abc"),
         ("DEVRAL_UPSTREAM", "replica:8000"),
     ];
-    let (ours, overlaid) = (
+    let (ours, mut overlaid) = (
         resolved(&written),
         resolved(&Stack::devral(&["own-app"], &variables)),
     );
+    overlaid["replica"]["environment"]["PGSSLMODE"] = "disable".into();
     assert_eq!(ours["replica"], overlaid["replica"]);
     assert_eq!(
         ours["replica"]["environment"]["DATABASE_URL"],

@@ -6,13 +6,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adopt;
+mod adopt_apps;
 mod analysis;
 mod backup;
 mod certs;
 mod cluster;
+mod import;
 mod init;
 mod load;
 mod monitoring;
+mod moving;
+mod ordinary;
+mod password;
 mod plain;
 mod probe;
 mod production;
@@ -20,3 +26,4 @@ mod restore;
 mod scaling;
 mod store;
 mod usage;
+mod whole;

@@ -104,6 +104,13 @@ impl Stack {
         self
     }
 
+    /// Creates the containers of `services`, and starts none.
+    pub fn create(mut self, services: &[&str]) -> Self {
+        self.project.on_drop(CLEAN_UP);
+        Run::of(&mut self.project.up(&["--no-start"], services)).ok();
+        self
+    }
+
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }

@@ -15,7 +15,7 @@ use crate::stack;
 /// The overlay until the data has arrived, under a name that Compose never loads by itself. While
 /// it exists, the store has had no client, and all of it may be removed.
 const DRAFT: &str = "adopting.yaml";
-const WAY_BACK: &str = "way-back.yaml";
+const WAY_BACK: &str = "compose.before-devral.yaml";
 const DRILL: &str = "drills/first.toml";
 pub const BACKUP: &str = "drills/start.tar";
 
@@ -86,7 +86,7 @@ impl Files {
     }
 
     pub fn way_back(&self) -> PathBuf {
-        self.sources().join(WAY_BACK)
+        self.folder.join(WAY_BACK)
     }
 
     /// Whether an adoption was killed here before its end.
@@ -153,15 +153,15 @@ impl Files {
         Ok(())
     }
 
-    /// All but the file that the old service may need.
-    pub fn remove(&self, keep_way_back: bool) -> Result<()> {
-        let kept: Option<Vec<u8>> = fs::read(self.way_back()).ok().filter(|_| keep_way_back);
+    /// With `way_back`, also the file that gives the old service its volume.
+    pub fn remove(&self, way_back: bool) -> Result<()> {
+        if way_back && self.way_back().exists() {
+            fs::remove_file(self.way_back())?;
+        }
         if self.sources().exists() {
             fs::remove_dir_all(self.sources())?;
         }
-        Ok(kept.map_or(Ok(()), |text| {
-            init::write_file(&self.way_back(), &text, Access::Usual)
-        })?)
+        Ok(())
     }
 
     /// The line of a .env that names every file.

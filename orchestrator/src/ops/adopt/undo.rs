@@ -62,7 +62,7 @@ impl Adoption {
             self.start_clients().await?;
         }
         remove_store(&self.project).await?;
-        self.files.remove(is_replaced)
+        (self.files).remove(!is_replaced && self.unnamed_volume().is_some())
     }
 
     /// Shell commands, to run in the project's folder.

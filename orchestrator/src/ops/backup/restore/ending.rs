@@ -35,7 +35,7 @@ pub fn judge(stage: Stage, session: &Result<ExecOutput>) -> Result<(), Failed> {
     match stage {
         Stage::Loading if cause.contains("role \"") && cause.contains("does not exist") => {
             Err(Failed::Unchanged(format!(
-                "{cause}\nCreate that role, or pass --owner ROLE to leave out the file's owners and grants."
+                "{cause}\nCreate that role. If it only owns objects or has grants, --owner ROLE does without it."
             )))
         }
         Stage::Loading => Err(Failed::Unchanged(cause)),
