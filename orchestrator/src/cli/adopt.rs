@@ -33,6 +33,9 @@ pub struct Args {
     /// Go ahead without asking
     #[arg(long, short)]
     yes: bool,
+    /// Go ahead although the old server asks for no password; its clients must send one all the same
+    #[arg(long)]
+    ignore_trust: bool,
     #[command(flatten)]
     pace: Pace,
 }
@@ -40,7 +43,8 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     let project = global.project().await?;
     let _lock = project.lock().await?;
-    let adoption: Adoption = Adoption::plan(project, args.service.as_deref()).await?;
+    let adoption: Adoption =
+        Adoption::plan(project, args.service.as_deref(), args.ignore_trust).await?;
     let found = &adoption.plan.found;
     output::warn(&found.warnings);
     import::refuse(&found.obstacles)?;
@@ -69,7 +73,7 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
             .push(format!("cannot write a first drill: {error:#}"));
         None
     });
-    report.warnings.extend(loading_warning(&adoption));
+    report.warnings.push(loading_warning(&adoption));
     let unsaid = report
         .warnings
         .iter()
@@ -97,14 +101,20 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     Ok(Outcome::Holds)
 }
 
-fn loading_warning(adoption: &Adoption) -> Option<String> {
-    (adoption.files.loading == Loading::ByHand).then(|| {
-        format!(
-            "Compose does not load the overlay by itself here, and an `up` without it brings back the old data. \
-             Name it last with -f, or put this in .env: {}",
-            adoption.files.variable()
-        )
-    })
+fn loading_warning(adoption: &Adoption) -> String {
+    let files = &adoption.files;
+    let cure: String = match files.loading {
+        Loading::ByHand => format!(
+            "Compose does not load it by itself here: name it last with -f, or put this in .env: {}",
+            files.variable()
+        ),
+        _ => "Compose loads it by itself, but a command or script with -f must name it too."
+            .to_owned(),
+    };
+    format!(
+        "an `up` without {} brings back the old server and its old data. {cure}",
+        files.short(&files.overlay)
+    )
 }
 
 fn clients(adoption: &Adoption) -> BTreeSet<&str> {
@@ -144,7 +154,6 @@ fn plan_text(adoption: &Adoption) -> String {
     };
     let databases = (source.catalog.databases.iter())
         .filter_map(|it| Some(format!("{} ({})", it.name, HumanBytes(it.bytes?))));
-    let note = loading_warning(adoption).map(|warning| format!("\n{warning}"));
     format!(
         "{service} runs PostgreSQL {}.\n  \
            Databases   {}\n  Roles       {}\n  Extensions  {}\n  Locale      {}\n  Parameters  {}\n\
@@ -152,7 +161,7 @@ fn plan_text(adoption: &Adoption) -> String {
            1. Write {} and devral/, and start three store nodes beside {service}.\n  \
            2. Stop its clients: {}.\n  \
            3. Copy everything, and compare the copy.\n  \
-           4. Put the gate in the place of {service}, with {} connections for up to {} clients, and start the clients.{}",
+           4. Put the gate in the place of {service}, with {} connections for up to {} clients, and start the clients.\nAfterwards, {}",
         source.facts.version,
         list(databases.collect()),
         list(
@@ -175,6 +184,6 @@ fn plan_text(adoption: &Adoption) -> String {
         list(clients(adoption).into_iter().map(str::to_owned).collect()),
         plan.connection_limit,
         plan.connection_limit.max(2000),
-        note.unwrap_or_default(),
+        loading_warning(adoption),
     )
 }

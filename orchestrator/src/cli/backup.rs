@@ -24,9 +24,9 @@ pub struct Args {
     /// Where to write it; - is standard output
     #[arg(value_name = "FILE")]
     path: PathBuf,
-    /// The database to save
-    #[arg(long, short, default_value = "app", value_name = "NAME")]
-    database: String,
+    /// The database to save [default: app]
+    #[arg(long, short, value_name = "NAME")]
+    database: Option<String>,
     /// Save every database, and the roles with their passwords
     #[arg(long, conflicts_with = "database")]
     all: bool,
@@ -45,17 +45,21 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     let progress = Progress::stderr();
     progress.step("dump the database");
     let interrupt: Interrupt = Interrupt::listen()?;
+    let database: &str = match &args.database {
+        Some(name) => name,
+        None if args.all => "",
+        None => backup::default_database(&project).await?,
+    };
     let (scope, others): (Scope<'_>, Vec<String>) = match args.all {
         true => (Scope::All, Vec::new()),
         false => {
-            let others = backup::other_databases(&project, &args.database);
-            (Scope::Database(&args.database), interrupt.or(others).await?)
+            let others = backup::other_databases(&project, database);
+            (Scope::Database(database), interrupt.or(others).await?)
         }
     };
     let warning = |name: &String| {
         format!(
-            "the database {name:?} is not in this backup, which holds only {:?}; --all saves every one",
-            args.database
+            "the database {name:?} is not in this backup, which holds only {database:?}; --all saves every one"
         )
     };
     let warnings: Vec<String> = others.iter().map(warning).collect();

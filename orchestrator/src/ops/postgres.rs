@@ -9,16 +9,22 @@ use crate::docker::project::Project;
 
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
 
-/// Keeps a role's or a database's own settings out of devral's way.
-const OPTIONS: &str = "-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 \
-    -c row_security=off -c client_min_messages=warning";
+/// They keep a server's, a role's or a database's own settings out of devral's way.
+const NEUTRAL: [(&str, &str); 5] = [
+    ("statement_timeout", "0"),
+    ("lock_timeout", "0"),
+    ("idle_in_transaction_session_timeout", "0"),
+    ("row_security", "off"),
+    ("client_min_messages", "warning"),
+];
 /// With this on both sides of a copy, amounts of money arrive digit for digit.
-const MONEY: &str = "-c lc_monetary=C";
+const MONEY: (&str, &str) = ("lc_monetary", "C");
 /// For a server that is not ours.
 pub const READING: &str = "-c default_transaction_read_only=on";
-/// For a store node.
+/// For a store node. Statements can hold passwords' hashes, and are not logged.
 pub const WRITING: &str = "-c default_transaction_read_only=off -c transaction_timeout=0 -c idle_session_timeout=0 \
-    -c event_triggers=off -c role=postgres -c synchronous_commit=on -c maintenance_work_mem=256MB";
+    -c event_triggers=off -c role=postgres -c synchronous_commit=on -c maintenance_work_mem=256MB \
+    -c log_statement=none -c log_min_duration_statement=-1 -c log_min_error_statement=panic";
 
 /// Tells devral's sessions from those of clients.
 pub const APPLICATION: &str = "devral transfer";
@@ -27,9 +33,9 @@ pub const APPLICATION: &str = "devral transfer";
 pub const USERS_SCHEMA: &str = "nspname !~ '^(pg_|information_schema$)' \
     AND (current_database(), nspname) <> ('postgres', 'devral')";
 
-/// Gives a psql script [`USERS_SCHEMA`] as `:own`.
-pub fn users_schema_variable() -> String {
-    format!("SELECT $${USERS_SCHEMA}$$ AS own \\gset\n")
+/// Gives a psql script [`USERS_SCHEMA`] as `:own`, and names that are quoted alike by every version.
+pub fn prelude() -> String {
+    format!("SET quote_all_identifiers = on; SELECT $${USERS_SCHEMA}$$ AS own \\gset\n")
 }
 
 pub const PSQL: &str =
@@ -42,6 +48,8 @@ pub struct Server {
     pub container: Container,
     address: String,
     options: String,
+    /// For [`Server::sql`], where the container has no file for it.
+    pub password: Option<String>,
 }
 
 impl Server {
@@ -58,8 +66,9 @@ impl Server {
         Self {
             engine: engine.clone(),
             container: container.clone(),
+            password: None,
             address: Vec::from_iter(all.map(|(name, value)| keyword(name, value))).join(" "),
-            options: format!("{} {OPTIONS} {options}", own.map_or("", |own| own.1)),
+            options: format!("{} {options}", own.map_or("", |own| own.1)),
         }
     }
 
@@ -71,7 +80,11 @@ impl Server {
 
     /// What to give a tool that copies, as `--dbname`.
     pub fn conninfo(&self, database: &str) -> String {
-        self.with_options(database, MONEY)
+        let options = NEUTRAL
+            .iter()
+            .chain([&MONEY])
+            .map(|(name, value)| format!(" -c {name}={value}"));
+        self.with_options(database, &options.collect::<String>())
     }
 
     fn with_options(&self, database: &str, more: &str) -> String {
@@ -82,8 +95,24 @@ impl Server {
     /// Runs a psql script, and returns its rows.
     pub async fn sql(&self, database: &str, script: &str) -> Result<String> {
         let conninfo: String = self.with_options(database, "") + " client_encoding=UTF8";
-        let script: String = format!("SET search_path = pg_catalog;\n{script}");
-        let command: Vec<&str> = PSQL.split(' ').chain(["--dbname", &conninfo]).collect();
+        // Set here and not at the start, so that a script can still see the server's own.
+        let settings: String = NEUTRAL
+            .map(|(name, value)| format!("SET {name} = {value};"))
+            .concat();
+        let mut script: String = format!("SET search_path = pg_catalog; {settings}\n{script}");
+        let mut command: Vec<&str> = PSQL.split(' ').chain(["--dbname", &conninfo]).collect();
+        if let Some(password) = &self.password {
+            script = format!("{password}\n{script}");
+            command.splice(
+                ..0,
+                [
+                    "sh",
+                    "-c",
+                    r#"IFS= read -r word; PGPASSWORD=$word exec "$@""#,
+                    "sh",
+                ],
+            );
+        }
         let input = Some(&mut script.as_bytes() as _);
         let output = self.engine.exec_reading(&self.container, &command, input);
         output.await?.checked()

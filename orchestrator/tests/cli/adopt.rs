@@ -50,8 +50,8 @@ fn the_gate_takes_the_services_place_and_the_printed_way_back_works() {
     );
     assert_eq!(as_client(&stack, LOOK), before.3);
     assert_eq!(
-        as_client(&stack, "SHOW work_mem; SHOW timezone"),
-        "6MB\nEurope/Kiev\n"
+        as_client(&stack, "SHOW work_mem; SHOW timezone; SHOW lock_timeout"),
+        "6MB\nEurope/Kiev\n5min\n"
     );
     for service in ["client", "db", "store-1"] {
         stack.assert_up_keeps(service);
@@ -60,6 +60,8 @@ fn the_gate_takes_the_services_place_and_the_printed_way_back_works() {
         .run(&["url"])
         .ok()
         .says(&stack.published("db", 5432).to_string());
+    stack.run(&["backup", "empty.dump"]).exits(1).says("--all");
+    as_client(&stack, "CREATE PUBLICATION everything FOR ALL TABLES");
     stack.run(&["switchover"]).ok();
     as_client(&stack, "DELETE FROM events");
     stack.run(&["adopt"]).exits(1).says("already");
@@ -91,6 +93,17 @@ fn slow_after_any_failure_the_old_database_serves_again() {
     let (before, db) = (state(&stack), stack.container("db"));
     let at_source = |sql: &str| stack.psql_in("db", &[], sql).ok();
 
+    let rules = "/var/lib/devral/data/pg_hba.conf";
+    let edit = |script: &str| docker(&["exec", &db, "sed", "-i", script, rules]).ok();
+    edit("$a host all all 10.0.0.0/8 trust");
+    stack
+        .run(&["adopt", "--yes"])
+        .exits(1)
+        .says("--ignore-trust");
+    edit("$d; /^local/s/trust/scram-sha-256/");
+    at_source("SELECT pg_reload_conf()");
+    let at_source = |sql: &str| as_client(&stack, sql);
+
     let control = "/usr/share/postgresql/17/extension/homemade";
     let install =
         format!("echo \"default_version = '1'\" > {control}.control; touch {control}--1.sql");
@@ -118,8 +131,6 @@ fn slow_after_any_failure_the_old_database_serves_again() {
     assert_eq!(state(&stack), before);
 
     drop(copying());
-    stack.compose(&["up", "--detach"]).ok();
-    assert_eq!(as_client(&stack, LOOK), before.3);
     let volume = inspect(&db, r#"{{range .Mounts}}{{.Name}}{{end}}"#);
     stack.run(&["adopt", "--yes"]).ok();
     assert_eq!(as_client(&stack, LOOK), before.3);

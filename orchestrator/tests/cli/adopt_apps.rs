@@ -187,7 +187,7 @@ on = "web"
 port = 8080
 rate = 10
 request = [{ path = "/", body = "{value}" }]
-read_back = "/"
+read_back = "/names"
 "#,
     );
 }

@@ -3,7 +3,7 @@ services:
   db:
     image: devral-store:0.2.0
     entrypoint: [bash, /entrypoint]
-    command: [postgres, -c, work_mem=6MB, -c, timezone=Europe/Kiev]
+    command: [postgres, -c, work_mem=6MB, -c, timezone=Europe/Kiev, -c, lock_timeout=5min]
     stop_signal: SIGINT
     environment:
       LANG: en_US.utf8

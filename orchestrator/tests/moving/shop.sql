@@ -35,6 +35,7 @@ ALTER TABLE events ENABLE ROW LEVEL SECURITY;
 CREATE POLICY few ON events TO readers USING (id < 3);
 GRANT SELECT ON events TO readers;
 
+CREATE TABLE "system_user" ("system_user" serial);
 CREATE SEQUENCE unused START 5;
 SELECT lo_from_bytea(7001, 'picture');
 GRANT SELECT ON LARGE OBJECT 7001 TO readers;

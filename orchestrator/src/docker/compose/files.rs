@@ -25,6 +25,10 @@ pub const SIDECAR: &str = "compose.devral.yaml";
 /// The overlay of `devral adopt`, where it cannot be the override file.
 pub const ADOPTED: &str = "compose.adopted.yaml";
 
+/// That overlay until the data has arrived, under a name that Compose never loads by itself. While
+/// it exists, the store has had no client, and all of it may be removed.
+pub const ADOPTING: &str = "devral/adopting.yaml";
+
 /// The first of `names` that exists in `folder`.
 pub fn first_existing(folder: &Path, names: &[&str]) -> Option<PathBuf> {
     names
@@ -99,7 +103,7 @@ impl Compose {
                     .collect(),
                 None => {
                     let files: Vec<_> = paths(label::CONFIG_FILES)
-                        .filter(|file| !file.ends_with(SIDECAR))
+                        .filter(|file| !file.ends_with(SIDECAR) && !file.ends_with(ADOPTING))
                         .collect();
                     let is_default = |file: &PathBuf| {
                         BASES

@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use devral_durable::Access;
 
 use crate::docker::compose::Compose;
-use crate::docker::compose::files::{ADOPTED, BASES, OVERRIDES, first_existing};
+use crate::docker::compose::files::{ADOPTED, ADOPTING, BASES, OVERRIDES, first_existing};
+use crate::docker::engine::{Container, label};
 use crate::ops::init::{self, SOURCES};
 use crate::outcome::failure;
 use crate::stack;
 
-/// The overlay until the data has arrived, under a name that Compose never loads by itself. While
-/// it exists, the store has had no client, and all of it may be removed.
-const DRAFT: &str = "adopting.yaml";
+/// The ids of the clients that an unfinished adoption has stopped.
+const STOPPED: &str = "stopped-clients";
 const WAY_BACK: &str = "compose.before-devral.yaml";
 const DRILL: &str = "drills/first.toml";
 pub const BACKUP: &str = "drills/start.tar";
@@ -38,21 +38,29 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn new(compose: &Compose) -> Result<Self> {
+    pub fn new(compose: &Compose, containers: &[Container]) -> Result<Self> {
         let folder: PathBuf = std::path::absolute(compose.directory().join("."))?;
         let mut own: Compose = compose.clone();
         let mut loading: Loading = Loading::ByHand;
         if compose.files.is_empty() {
-            let found = [&BASES, &OVERRIDES].map(|names| first_existing(&folder, names));
-            loading = match (
-                &found[1],
-                compose.env_files.is_empty() && !compose.env_file().exists(),
-            ) {
-                (None, _) => Loading::AsOverride,
-                (Some(_), true) => Loading::ByNewVariables,
-                (Some(_), false) => Loading::ByHand,
+            let [base, mut other] =
+                [&BASES, &OVERRIDES].map(|names| first_existing(&folder, names));
+            let is_loaded = |file: &PathBuf| {
+                let lists = containers
+                    .iter()
+                    .filter_map(|it| it.label(label::CONFIG_FILES));
+                lists
+                    .flat_map(|list| list.split(','))
+                    .any(|name| Path::new(name).file_name() == file.file_name())
             };
-            own.files = found.into_iter().flatten().collect();
+            let has_variables: bool = !compose.env_files.is_empty() || compose.env_file().exists();
+            // An override file that no container was made from is for some other use.
+            loading = match (other.take_if(|file| !is_loaded(file)), &other) {
+                (None, None) => Loading::AsOverride,
+                (None, Some(_)) if !has_variables => Loading::ByNewVariables,
+                _ => Loading::ByHand,
+            };
+            own.files = base.into_iter().chain(other).collect();
         }
         let name: &str = match loading {
             Loading::AsOverride => "compose.override.yaml",
@@ -82,7 +90,7 @@ impl Files {
     }
 
     fn draft(&self) -> PathBuf {
-        self.sources().join(DRAFT)
+        self.folder.join(ADOPTING)
     }
 
     pub fn way_back(&self) -> PathBuf {
@@ -92,6 +100,23 @@ impl Files {
     /// Whether an adoption was killed here before its end.
     pub fn is_unfinished(&self) -> bool {
         self.draft().exists()
+    }
+
+    pub fn stopped_clients(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.sources().join(STOPPED));
+        text.unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn note_stopped(&self, clients: &[Container]) -> Result<()> {
+        let ids: String = clients.iter().map(|it| format!("{}\n", it.id)).collect();
+        Ok(devral_durable::write(
+            self.sources().join(STOPPED),
+            ids,
+            Access::Usual,
+        )?)
     }
 
     pub fn with(&self, file: &Path) -> Compose {
@@ -126,6 +151,7 @@ impl Files {
     pub fn activate(&self) -> Result<Compose> {
         let attempt = || {
             fs::rename(self.draft(), &self.overlay)?;
+            fs::remove_file(self.sources().join(STOPPED))?;
             devral_durable::sync_name(self.draft())?;
             devral_durable::sync_name(&self.overlay)?;
             match self.loading {

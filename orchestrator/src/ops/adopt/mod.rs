@@ -3,6 +3,7 @@
 //! The old server serves until the store is up and has tried the definitions. Its clients stop only
 //! for the copy, and any failure leaves the project as it was.
 
+mod clients;
 pub mod files;
 mod old;
 mod overlay;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use devral_durable::Access;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use serde_json::Value;
 
 use super::import::source::Source;
@@ -43,31 +44,30 @@ pub struct Adoption {
     pub files: Files,
 }
 
-/// How far an adoption has got, and so what a failure must undo.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    Preparing,
-    ClientsStopped,
-    OldReplaced,
-}
-
 impl Adoption {
-    pub async fn plan(project: Project, service: Option<&str>) -> Result<Self> {
-        let parts: Vec<Container> = project.playing(&[Part::Gate, Part::Store]).await?;
-        if parts.iter().any(|it| it.is(Part::Gate)) {
+    pub async fn plan(project: Project, service: Option<&str>, ignore_trust: bool) -> Result<Self> {
+        let containers: Vec<Container> = project.containers().await?;
+        if containers.iter().any(|it| it.is(Part::Gate)) {
             return Err(failure(format!(
                 "project {} has devral's store already; `devral import` copies a further server into it",
                 project.name
             )));
         }
-        let files: Files = Files::new(&project.compose)?;
+        let files: Files = Files::new(&project.compose, &containers)?;
         let config: Config = files.own.config().await?;
         let old: Old = Old::find(&project, service).await?;
         config.service(&old.container.service)?;
         let mut source: Source =
             Source::read(&old.server(&project.engine), "postgres", &[]).await?;
-        let mut plan: Plan =
-            Plan::new(&config, &old, &old.neighbours(&project).await?, &mut source);
+        let neighbours = old.neighbours(&project, &files.stopped_clients()).await?;
+        let mut plan: Plan = Plan::new(&config, &old, &neighbours, &mut source);
+        if !ignore_trust && old.trusts_others(&project.engine).await? {
+            plan.found.obstacles.push(
+                "the old server lets clients in without a password, and the gate will not; give each role and \
+                 its clients one, and then pass --ignore-trust"
+                    .to_owned(),
+            );
+        }
         let left: Vec<String> = undo::volumes(&project).await?;
         if !left.is_empty() && !files.is_unfinished() {
             plan.found.obstacles.push(format!(
@@ -97,7 +97,7 @@ impl Adoption {
         progress: &Progress,
         interrupt: &Interrupt,
     ) -> Result<Report> {
-        let mut stage: Stage = Stage::Preparing;
+        let mut is_replaced: bool = false;
         let request = Request {
             address: self.old.address.clone(),
             databases: Vec::new(),
@@ -107,12 +107,14 @@ impl Adoption {
             force,
             dry_run: true,
         };
-        let mut report: Report = match self.move_in(request, &mut stage, progress, interrupt).await
+        let mut report: Report = match self
+            .move_in(request, &mut is_replaced, progress, interrupt)
+            .await
         {
             Ok(report) => report,
             Err(error) => {
                 progress.step("put the project back as it was");
-                let state: String = match self.undo(stage).await {
+                let state: String = match self.undo(is_replaced).await {
                     Ok(()) => format!("{} serves as before, with all its data", self.service()),
                     Err(further) => format!(
                         "{}'s data is untouched, but the project could not be put back: {further:#}\n\
@@ -136,7 +138,7 @@ impl Adoption {
     async fn move_in(
         &self,
         mut request: Request,
-        stage: &mut Stage,
+        is_replaced: &mut bool,
         progress: &Progress,
         interrupt: &Interrupt,
     ) -> Result<Report> {
@@ -159,7 +161,7 @@ impl Adoption {
         import::run(&project, &request, progress, interrupt).await?;
 
         progress.step("stop the clients");
-        *stage = Stage::ClientsStopped;
+        self.files.note_stopped(&self.plan.clients)?;
         try_join_all(self.plan.clients.iter().map(|client| engine.stop(client))).await?;
         let quiet: Quiet<'_> = interrupt
             .or(Quiet::begin(self.old.server(engine), &self.source))
@@ -170,7 +172,7 @@ impl Adoption {
 
         progress.step(format!("put the gate in the place of {service}"));
         engine.stop(&self.old.container).await?;
-        *stage = Stage::OldReplaced;
+        *is_replaced = true;
         let compose: Compose = self.files.activate()?;
         let limit: String = format!("--wait-timeout={}", START_PATIENCE.as_secs());
         compose
@@ -231,16 +233,6 @@ impl Adoption {
             Some(_) => self.files.with(&self.files.way_back()),
             None => self.files.own.clone(),
         }
-    }
-
-    /// Every one is tried.
-    async fn start_clients(&self) -> Result<()> {
-        let starts = self
-            .plan
-            .clients
-            .iter()
-            .map(|client| self.project.engine.start(client));
-        join_all(starts).await.into_iter().collect()
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Old {
     pub mounts: Vec<MountPoint>,
 }
 
-/// Another running container of the project.
+/// Another container of the project.
 pub struct Neighbour {
     pub container: Container,
     pub environment: BTreeMap<String, String>,
@@ -99,7 +99,7 @@ impl Old {
         }))
     }
 
-    /// As its own container reaches it, which needs no password.
+    /// As its own container reaches it.
     pub fn server(&self, engine: &Engine) -> Server {
         let port: String = self.address.port.to_string();
         let keywords = [
@@ -107,7 +107,9 @@ impl Old {
             ("port", &port),
             ("user", &self.address.user),
         ];
-        Server::new(engine, &self.container, &keywords, READING)
+        let mut server: Server = Server::new(engine, &self.container, &keywords, READING);
+        server.password.clone_from(&self.address.password);
+        server
     }
 
     /// The innermost mount that holds `path`.
@@ -122,9 +124,25 @@ impl Old {
             .max_by_key(|mount| &mount.destination)
     }
 
-    pub async fn neighbours(&self, project: &Project) -> Result<Vec<Neighbour>> {
+    /// Whether it lets other containers in without a password.
+    pub async fn trusts_others(&self, engine: &Engine) -> Result<bool> {
+        let query: &str = "SELECT to_json(EXISTS (SELECT FROM pg_hba_file_rules WHERE auth_method = 'trust'
+            AND address NOT IN ('127.0.0.1', '::1', 'localhost', 'samehost') AND database <> '{replication}'))";
+        self.server(engine).json("postgres", query).await
+    }
+
+    /// Those that run, and those of `stopped`.
+    pub async fn neighbours(
+        &self,
+        project: &Project,
+        stopped: &[String],
+    ) -> Result<Vec<Neighbour>> {
         let mut others: Vec<Container> = project.containers().await?;
-        others.retain(|it| it.is_running() && it.id != self.container.id && it.as_part().is_none());
+        others.retain(|it| {
+            (it.is_running() || stopped.contains(&it.id))
+                && it.id != self.container.id
+                && it.as_part().is_none()
+        });
         let read = async |container: Container| {
             let details = project.engine.inspect(&container).await?;
             let config = details.config.unwrap_or_default();

@@ -162,11 +162,14 @@ fn is_client(
     let in_name = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
     let mut texts = neighbour.environment.values().chain(&neighbour.command);
     let own = &neighbour.container.addresses;
-    texts.any(|text| {
-        text.split(|letter| !in_name(letter))
-            .any(|word| names.contains(word))
-    }) || !config.0["services"][&neighbour.container.service]["depends_on"][&old.container.service]
-        .is_null()
+    // One that is not running was stopped by an adoption that was killed.
+    !neighbour.container.is_running()
+        || texts.any(|text| {
+            text.split(|letter| !in_name(letter))
+                .any(|word| names.contains(word))
+        })
+        || !config.0["services"][&neighbour.container.service]["depends_on"][&old.container.service]
+            .is_null()
         || (source.facts.clients.iter())
             .any(|client| own.values().any(|it| Some(*it) == client.address))
 }
@@ -260,6 +263,7 @@ mod tests {
     fn container(service: &str) -> Container {
         Container {
             service: service.into(),
+            state: crate::docker::engine::State::Running,
             name: format!("shop-{service}-1"),
             ..ContainerSummary::default().into()
         }

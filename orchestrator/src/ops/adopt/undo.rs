@@ -5,7 +5,7 @@ use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 
 use super::files::Loading;
 use super::plan::{NETWORK, NODES, VOLUMES};
-use super::{Adoption, START_PATIENCE, Stage};
+use super::{Adoption, START_PATIENCE};
 use crate::docker::compose::Compose;
 use crate::docker::engine::Part;
 use crate::docker::project::Project;
@@ -48,8 +48,7 @@ pub async fn remove_store(project: &Project) -> Result<()> {
 
 impl Adoption {
     /// The old server comes first, and what only takes up room last.
-    pub(super) async fn undo(&self, stage: Stage) -> Result<()> {
-        let is_replaced: bool = stage == Stage::OldReplaced;
+    pub(super) async fn undo(&self, is_replaced: bool) -> Result<()> {
         if is_replaced {
             self.files.deactivate()?;
             let limit: String = format!("--wait-timeout={}", START_PATIENCE.as_secs());
@@ -58,9 +57,7 @@ impl Adoption {
         } else {
             self.project.engine.start(&self.old.container).await?;
         }
-        if stage >= Stage::ClientsStopped {
-            self.start_clients().await?;
-        }
+        self.start_clients().await?;
         remove_store(&self.project).await?;
         (self.files).remove(!is_replaced && self.unnamed_volume().is_some())
     }

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::postgres::{Server, keyword};
 use super::transfer::catalog::Catalog;
+use crate::docker::engine::Part;
 use crate::docker::project::Project;
 use crate::outcome::failure;
 
@@ -81,6 +82,23 @@ async fn dump(primary: &Server, database: &str, conninfo: &str, output: &mut Out
         .map(drop)
         .map_err(failure)
         .context("pg_dump failed")
+}
+
+/// In an adopted project `app` is as a rule empty, and a schedule must not go on saving nothing.
+pub async fn default_database(project: &Project) -> Result<&'static str> {
+    let gates = project.playing(&[Part::Gate]).await?;
+    if gates
+        .iter()
+        .any(|gate| gate.label("devral.adopted").is_some())
+        && restore::filled_tables(&Server::primary(project).await?, "app")
+            .await?
+            .is_empty()
+    {
+        return Err(failure(
+            "the database app is empty; save yours with --database NAME, or every one with --all",
+        ));
+    }
+    Ok("app")
 }
 
 /// The databases that a backup of `saved` leaves out, apart from stock ones that hold nothing.

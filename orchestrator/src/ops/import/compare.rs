@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use crate::ops::postgres::{Server, USERS_SCHEMA, users_schema_variable};
+use crate::ops::postgres::{Server, prelude};
 
 pub const LARGE_OBJECTS: &str = "large objects";
 
@@ -16,7 +16,7 @@ pub type Sequences = BTreeMap<String, Option<i64>>;
 pub async fn fingerprints(server: &Server, database: &str, opening: &str) -> Result<Fingerprints> {
     let script: String = format!(
         "{opening}\n{}{}",
-        users_schema_variable(),
+        prelude(),
         include_str!("fingerprint.sql")
     );
     let lines: String = server.sql(database, &script).await?;
@@ -25,13 +25,12 @@ pub async fn fingerprints(server: &Server, database: &str, opening: &str) -> Res
 }
 
 pub async fn sequences(server: &Server, database: &str) -> Result<Sequences> {
-    let query: String = format!(
-        "SELECT coalesce(json_object_agg(format('%I.%I', nspname, sequencename), last_value), '{{}}')
-         FROM pg_sequences AS s (nspname) WHERE {USERS_SCHEMA} AND NOT EXISTS (
+    let query: &str =
+        "SELECT coalesce(json_object_agg(format('%I.%I', nspname, sequencename), last_value), '{}')
+         FROM pg_sequences AS s (nspname) WHERE :own AND NOT EXISTS (
             SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'
-                AND objid = to_regclass(format('%I.%I', nspname, sequencename)))"
-    );
-    server.json(database, &query).await
+                AND objid = to_regclass(format('%I.%I', nspname, sequencename)))";
+    server.json(database, &(prelude() + query)).await
 }
 
 pub fn table_differences(source: &Fingerprints, copy: &Fingerprints) -> Vec<String> {

@@ -1,4 +1,5 @@
 -- What an import must know of the source's server, beyond its catalog.
+RESET ALL;
 SELECT json_build_object(
   'version', current_setting('server_version_num')::int / 10000,
   'user', session_user,

@@ -9,7 +9,8 @@ pub mod source;
 mod space;
 mod workshop;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use devral_cluster::api::MANAGER_ROLE;
 use serde::Serialize;
 
 use super::postgres::Server;
@@ -124,6 +125,10 @@ async fn check(
         .chain(&request.passwords)
         .cloned()
         .collect();
+    ensure!(
+        store.catalog.role(MANAGER_ROLE).is_some(),
+        "the store is of release 0.1; upgrade it first, with `devral roll store`"
+    );
     let mut found: Findings = check::examine(&mut source, &passwords);
     let plan: Plan = Plan::new(&source.catalog, &store, request.replace);
     found.against(&source, &store, &plan, request.replace);

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use devral_cluster::api::MANAGER_ROLE;
 use serde::Deserialize;
 
-use crate::ops::postgres::{Server, users_schema_variable};
+use crate::ops::postgres::{Server, prelude};
 use crate::ops::transfer::catalog::{Catalog, OWN_ROLES};
 use crate::outcome::failure;
 use crate::suggest;
@@ -99,7 +99,7 @@ impl Source {
             (catalog.roles).retain(|role| !OWN_ROLES.contains(&role.name.as_str()));
         }
         let mut inventories: BTreeMap<String, Inventory> = BTreeMap::new();
-        let script: String = users_schema_variable() + include_str!("inventory.sql");
+        let script: String = prelude() + include_str!("inventory.sql");
         for database in catalog.databases.iter().filter(|it| it.bytes.is_some()) {
             let inventory = server.json(&database.name, &script).await;
             let inventory = inventory

@@ -23,9 +23,9 @@ SELECT json_build_object(
     FROM :roles WHERE rolname !~ '^pg_' ORDER BY rolname),
   'memberships', ARRAY(
     SELECT json_build_object(
-      'role', pg_get_userbyid(roleid), 'member', pg_get_userbyid(member), 'admin', admin_option,
-      'inherit', to_json(m)->'inherit_option', 'set', to_json(m)->'set_option')
-    FROM pg_auth_members m WHERE pg_get_userbyid(member) !~ '^pg_' ORDER BY roleid, member),
+      'role', pg_get_userbyid(roleid), 'member', pg_get_userbyid(member), 'admin', bool_or(admin_option),
+      'inherit', bool_or((to_json(m)->>'inherit_option')::bool), 'set', bool_or((to_json(m)->>'set_option')::bool))
+    FROM pg_auth_members m WHERE pg_get_userbyid(member) !~ '^pg_' GROUP BY roleid, member ORDER BY roleid, member),
   'databases', ARRAY(
     SELECT json_build_object(
       'name', datname, 'owner', pg_get_userbyid(datdba), 'encoding', pg_encoding_to_char(encoding),

@@ -46,7 +46,7 @@ pub fn stage(plan: &Plan) -> String {
 
 /// One transaction, to run in [`DESK`]: no database can rename itself.
 pub fn uncover(plan: &Plan) -> String {
-    let mut sql: String = String::from("BEGIN;\nSET LOCAL log_statement = none;\n");
+    let mut sql: String = String::from("BEGIN;\n");
     sql.extend(plan.roles().map(finish_role));
     sql.extend(plan.memberships.iter().map(grant));
     // The manager's sessions wait from the renaming of `postgres` until the commit.

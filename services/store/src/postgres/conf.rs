@@ -65,10 +65,12 @@ const NEVER_BELOW_THE_PRIMARY: [(&str, &str, u32); 4] = [
     ),
 ];
 
-/// What the manager's own sessions set, so that users' parameters cannot get in their way.
+/// What the manager's own sessions set, so that users' parameters cannot get in their way. Their
+/// statements can hold secrets, and are never logged.
 pub const SESSION_OPTIONS: &str = "-c statement_timeout=0 -c lock_timeout=0 -c transaction_timeout=0 \
     -c idle_session_timeout=0 -c default_transaction_read_only=off -c default_transaction_isolation=read\\ committed \
-    -c synchronous_commit=on -c role=none -c search_path=pg_catalog -c event_triggers=off";
+    -c synchronous_commit=on -c role=none -c search_path=pg_catalog -c event_triggers=off \
+    -c log_statement=none -c log_min_duration_statement=-1 -c log_min_error_statement=panic";
 
 pub struct Conf {
     fixed: Parameters,

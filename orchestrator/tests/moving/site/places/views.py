@@ -24,4 +24,8 @@ def places(request):
     return JsonResponse({key: [place.name for place in found] for key, found in lists.items()})
 
 
-urlpatterns = [path("", places)]
+def names(request):
+    return JsonResponse(list(Place.objects.values_list("name", flat=True)), safe=False)
+
+
+urlpatterns = [path("", places), path("names", names)]

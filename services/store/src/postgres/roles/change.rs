@@ -30,7 +30,7 @@ pub async fn change_password(
     let name: String = escape_identifier(role);
     let oid: String = format!("{}::regrole::oid", escape_literal(&name));
     let until: String = format!("now() + interval '{} s'", keep_old.as_secs());
-    let mut sql: String = String::from("SET LOCAL log_statement = none;");
+    let mut sql: String = String::new();
     if verifies(&stored, password) {
         sql += &format!("UPDATE devral.former_passwords SET until = {until} WHERE role = {oid};");
     } else {

@@ -16,8 +16,10 @@ use verifier::{Salt, verifies};
 
 pub use change::change_password;
 
-/// Row security keeps the keys from roles that may read every table.
-const TABLES: &str = "CREATE TABLE devral.app_setting (verifier text PRIMARY KEY);
+/// Row security keeps the keys from roles that may read every table. Without a replica identity, a
+/// user's publication of all tables would forbid the heartbeat's update; `ALTER TABLE` would wait for a lock.
+const TABLES: &str = "UPDATE pg_class SET relreplident = 'f' WHERE oid = 'devral.reign'::regclass;
+    CREATE TABLE devral.app_setting (verifier text PRIMARY KEY);
     CREATE TABLE devral.former_passwords (role oid PRIMARY KEY, former text, present text, key text, until timestamptz);
     ALTER TABLE devral.former_passwords ENABLE ROW LEVEL SECURITY;";
 
@@ -74,11 +76,8 @@ impl Roles {
             .inspect_err(|error| tracing::warn!("the app keeps its password: {error:#}"))
             .ok();
         let changes: String = self.plan(&stored, app.as_deref());
-        Ok((!changes.is_empty()).then(|| {
-            format!(
-                "BEGIN; SET LOCAL synchronous_commit = off; SET LOCAL log_statement = none; {changes} COMMIT"
-            )
-        }))
+        Ok((!changes.is_empty())
+            .then(|| format!("BEGIN; SET LOCAL synchronous_commit = off; {changes} COMMIT")))
     }
 
     fn plan(&self, stored: &Stored, app: Option<&str>) -> String {
