@@ -63,7 +63,7 @@ fn the_gate_takes_the_services_place_and_the_printed_way_back_works() {
     stack.run(&["backup", "empty.dump"]).exits(1).says("--all");
     as_client(&stack, "CREATE PUBLICATION everything FOR ALL TABLES");
     stack.run(&["switchover"]).ok();
-    as_client(&stack, "DELETE FROM events");
+    as_client(&stack, "INSERT INTO events VALUES (0)");
     stack.run(&["adopt"]).exits(1).says("already");
 
     for line in done["way_back"].as_array().unwrap() {
@@ -102,7 +102,7 @@ fn slow_after_any_failure_the_old_database_serves_again() {
         .says("--ignore-trust");
     edit("$d; /^local/s/trust/scram-sha-256/");
     at_source("SELECT pg_reload_conf()");
-    let at_source = |sql: &str| as_client(&stack, sql);
+    let at_source = |sql: &str| stack.psql_in("db", &["password=pa$ss"], sql).ok();
 
     let control = "/usr/share/postgresql/17/extension/homemade";
     let install =

@@ -94,10 +94,16 @@ impl Compose {
         let output = (command.args(arguments).output().await)
             .context("cannot run `docker compose`; install Docker with its Compose plugin, version 2 or later")?;
         if !output.status.success() {
-            let subcommand = arguments.first().unwrap_or(&"");
+            let subcommand: &str = arguments.first().unwrap_or(&"");
+            // The classic builder prints a step's error there. Any other output may hold passwords.
+            let log: &[u8] = if subcommand == "build" {
+                &output.stdout
+            } else {
+                &[]
+            };
             bail!(
                 "`docker compose {subcommand}` failed: {}",
-                explain(&String::from_utf8_lossy(&output.stderr))
+                explain(&String::from_utf8_lossy(&[log, &output.stderr].concat()))
             );
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
