@@ -108,8 +108,7 @@ impl Stack {
 
     /// Every database and role, so that anything left half done shows.
     pub fn contents(&self) -> String {
-        let names =
-            "SELECT datname FROM pg_database UNION ALL SELECT rolname FROM pg_roles ORDER BY 1";
+        let names = "SELECT datname FROM pg_database UNION ALL SELECT concat(rolname, rolsuper, rolconfig) FROM pg_roles ORDER BY 1";
         self.psql("postgres", names)
     }
 }

@@ -195,7 +195,14 @@ impl Adoption {
                 .ok()
                 .and_then(|text| serde_json::from_str(&text).ok())
                 .unwrap_or_default();
-            let written = raw["services"][service]["environment"]["POSTGRES_PASSWORD"].as_str();
+            let variables: &Value = &raw["services"][service]["environment"];
+            let mut listed = variables
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str);
+            let written: Option<&str> = (variables["POSTGRES_PASSWORD"].as_str())
+                .or_else(|| listed.find_map(|line| line.strip_prefix("POSTGRES_PASSWORD=")));
             let plain = self
                 .old
                 .address

@@ -47,6 +47,8 @@ pub struct Plan {
     pub new_roles: Vec<Role>,
     /// They exist, and become as the source has them.
     pub changed_roles: Vec<Role>,
+    /// Those of them that become superusers. Only such a role can be given an event trigger.
+    pub raised: Vec<String>,
     pub memberships: Vec<Membership>,
     pub databases: Vec<Database>,
     /// Those of `databases` that take the place of one that exists.
@@ -94,7 +96,12 @@ impl Plan {
             OWN_ROLES.contains(&name) || (name == "postgres" && !(role.superuser && role.login));
         match store.catalog.role(name) {
             None => self.new_roles.push(role.clone()),
-            Some(_) if overwrite && !is_ours => self.changed_roles.push(role.clone()),
+            Some(present) if overwrite && !is_ours => {
+                self.changed_roles.push(role.clone());
+                if role.superuser && !present.superuser {
+                    self.raised.push(name.to_owned());
+                }
+            }
             Some(_) if is_ours => self.warnings.push(format!(
                 "devral needs the role {name:?} as it is, so that role's password and rights are not copied"
             )),

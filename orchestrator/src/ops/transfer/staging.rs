@@ -20,6 +20,8 @@ const PREFIX: &str = "devral_transfer_";
 pub(super) const DESK: &str = "devral_transfer_desk";
 /// The comment of a covered role.
 pub(super) const COVER: &str = "devral: not yet transferred";
+/// The setting of a role that is a superuser only if the transfer ends well.
+pub(super) const RAISED: &str = "devral.raised";
 
 /// A takeover may be what ended the transfer.
 const PRIMARY_PATIENCE: Duration = Duration::from_secs(30);
@@ -58,12 +60,15 @@ pub async fn transfer(
     let prepare = async {
         primary.sql("postgres", &statements::stage(plan)).await?;
         fill.await?;
-        (interrupt.or(prepare_to_replace(primary, plan, ending))).await
+        // A copy through the gate can outlast a takeover.
+        let primary: Server = Server::primary(project).await?;
+        (interrupt.or(prepare_to_replace(&primary, plan, ending))).await?;
+        anyhow::Ok(primary)
     };
     let done: Result<()> = match prepare.await {
         Err(error) => Err(failure(format!("nothing was changed: {error:#}"))),
-        Ok(()) if ending == Ending::Rehearsal => Ok(()),
-        Ok(()) => (primary.sql(DESK, &statements::uncover(plan)).await)
+        Ok(_) if ending == Ending::Rehearsal => Ok(()),
+        Ok(primary) => (primary.sql(DESK, &statements::uncover(plan)).await)
             .map(drop)
             .map_err(|error| {
                 failure(format!(
@@ -116,6 +121,8 @@ pub async fn sweep(primary: &Server) -> Result<()> {
         SELECT format('ALTER DATABASE %I IS_TEMPLATE false', datname) FROM pg_database
             WHERE datname ^@ '{PREFIX}' AND datistemplate \gexec
         SELECT format('DROP DATABASE %I (FORCE)', datname) FROM pg_database WHERE datname ^@ '{PREFIX}' \gexec
+        SELECT format('ALTER ROLE %1$I NOSUPERUSER; ALTER ROLE %1$I RESET {RAISED}', rolname) FROM pg_roles
+            WHERE '{RAISED}=on' = ANY (rolconfig) \gexec
         SELECT format('DROP ROLE %I', rolname) FROM pg_roles WHERE shobj_description(oid, 'pg_authid') = '{COVER}' \gexec"
     );
     primary.sql("postgres", &script).await.map(drop)

@@ -2,7 +2,7 @@
 
 use super::catalog::{Database, Membership, Provider, Role, Setting};
 use super::plan::Plan;
-use super::staging::{COVER, DESK, covered, set_aside};
+use super::staging::{COVER, DESK, RAISED, covered, set_aside};
 use crate::ops::postgres::{identifier, literal};
 
 /// Their stored values are lists of quoted names, which `SET` wants one by one.
@@ -29,6 +29,9 @@ pub fn stage(plan: &Plan) -> String {
         let name: String = identifier(&role.name);
         sql += &format!("CREATE ROLE {name} {} NOLOGIN;\n", attributes(role));
         sql += &format!("COMMENT ON ROLE {name} IS {};\n", literal(COVER));
+    }
+    for name in plan.raised.iter().map(|name| identifier(name)) {
+        sql += &format!("ALTER ROLE {name} SUPERUSER;\nALTER ROLE {name} SET {RAISED} = on;\n");
     }
     let is_new = |name: &str| plan.new_roles.iter().any(|role| role.name == name);
     sql.extend((plan.memberships.iter().filter(|it| is_new(&it.member))).map(grant));

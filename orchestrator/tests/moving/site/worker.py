@@ -5,7 +5,7 @@ import psycopg
 
 django.setup()
 
-from places.models import Place  # noqa: E402
+from places.models import Place
 
 with psycopg.connect(dbname="postgres", autocommit=True) as listener:
     listener.execute("LISTEN places")

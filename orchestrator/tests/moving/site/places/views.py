@@ -11,7 +11,9 @@ from .models import Place
 def places(request):
     if request.method == "POST":
         name = request.body.decode()
-        place = Place.objects.create(name=name, point=Point(len(name), 1), embedding=f"[{-len(name)},1]")
+        place = Place.objects.create(
+            name=name, point=Point(len(name), 1), embedding=f"[{-len(name)},1]"
+        )
         connection.cursor().execute("SELECT pg_notify('places', %s)", [str(place.pk)])
         return JsonResponse({"id": place.pk})
     orders = {
@@ -21,7 +23,9 @@ def places(request):
     }
     lists = {key: Place.objects.order_by(order, "id") for key, order in orders.items()}
     lists["reported"] = Place.objects.using("reports").order_by("id")
-    return JsonResponse({key: [place.name for place in found] for key, found in lists.items()})
+    return JsonResponse(
+        {key: [place.name for place in found] for key, found in lists.items()}
+    )
 
 
 def names(request):

@@ -12,11 +12,21 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             "Place",
             [
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True,
+                        primary_key=True,
+                        serialize=False,
+                        verbose_name="ID",
+                    ),
+                ),
                 ("name", models.TextField()),
                 ("point", models.PointField()),
                 ("embedding", VectorField()),
             ],
         ),
-        migrations.RunSQL("CREATE INDEX ON places_place USING hnsw (embedding vector_l2_ops)"),
+        migrations.RunSQL(
+            "CREATE INDEX ON places_place USING hnsw (embedding vector_l2_ops)"
+        ),
     )
