@@ -143,6 +143,9 @@ pub struct NodeStatus {
     /// What it and all that watch it can do.
     #[serde(default)]
     pub abilities: Abilities,
+    /// As a primary it has [`MANAGER_ROLE`], whoever watches it.
+    #[serde(default)]
+    pub has_manager_role: bool,
     /// The highest of the primary's pulses that it has heard of in its record's term.
     #[serde(default)]
     pub pulse: u64,

@@ -10,17 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(crate) enum Ability {
     /// Takes the heartbeat from status streams, and so needs none in the record.
     Pulse,
-    /// As a primary, has the role [`crate::api::MANAGER_ROLE`].
-    ManagerRole,
 }
 
 impl Ability {
-    const ALL: [Self; 2] = [Self::Pulse, Self::ManagerRole];
+    const ALL: [Self; 1] = [Self::Pulse];
 
     fn name(self) -> &'static str {
         match self {
             Self::Pulse => "pulse",
-            Self::ManagerRole => "manager-role",
         }
     }
 }
@@ -74,7 +71,7 @@ mod tests {
     fn abilities_survive_a_query_and_unknown_ones_do_no_harm() {
         let ours = Abilities::of_this_release();
         assert_eq!(Abilities::from_query(&ours.to_query()), ours);
-        let later = Abilities::from_query("can=fly&can=pulse&can=manager-role&other=1");
+        let later = Abilities::from_query("can=fly&can=pulse&other=1");
         assert_eq!(ours.shared_with(&later), ours);
         assert!(!Abilities::from_query("").has(Ability::Pulse));
     }

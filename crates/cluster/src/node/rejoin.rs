@@ -5,7 +5,6 @@ use crate::{
     Cause, Lineage, Lsn, NodeName, Phase, Position, Record, Rejoin,
     api::{MANAGER_ROLE, NodeStatus, Upstream},
     repair::{Step, Went},
-    versions::Ability,
 };
 use std::time::Duration;
 
@@ -15,10 +14,9 @@ const TURN: Duration = Duration::from_millis(300);
 impl Node {
     /// The role as which to log in to that node, while it is the primary.
     pub fn superuser_of(&self, name: &NodeName) -> &'static str {
-        let is_released = |peer: &NodeStatus| !peer.abilities.has(Ability::ManagerRole);
         match self
             .peers()
-            .any(|peer| &peer.name == name && is_released(peer))
+            .any(|peer| &peer.name == name && !peer.has_manager_role)
         {
             true => "postgres",
             false => MANAGER_ROLE,

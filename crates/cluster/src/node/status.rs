@@ -27,6 +27,7 @@ impl Node {
             volume_full: self.volume_full,
             unsafe_mode: self.policy.unsafe_mode,
             last_takeover: self.last_takeover.clone(),
+            has_manager_role: true,
             abilities: self.audience.here.clone(),
             pulse: self.pulse.count,
             suspects: Some(self.clock.detector.suspects()),

@@ -29,6 +29,19 @@ fn after_a_crash_the_furthest_standby_wins() {
 }
 
 #[test]
+fn a_node_logs_in_as_postgres_only_to_a_released_primary() {
+    let mut stage = Stage::serving();
+    stage.actor("a").node.watched_by([&Default::default()]);
+    let mut status = stage.actor("a").node.status();
+    for (is_new, role) in [(true, "devral_manager"), (false, "postgres")] {
+        status.has_manager_role &= is_new;
+        let node = &mut stage.actor("b").node;
+        node.heard_peer(status.clone());
+        assert_eq!(node.superuser_of(&status.name), role);
+    }
+}
+
+#[test]
 fn one_report_of_three_elects_nobody() {
     let mut stage = Stage::serving();
     stage.crash("c");
