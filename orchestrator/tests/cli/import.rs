@@ -62,7 +62,7 @@ fn an_import_lists_what_would_fail_leaves_nothing_half_done_and_then_copies_ever
     at_source("CREATE ROLE app SUPERUSER; ALTER EVENT TRIGGER stamp OWNER TO app");
 
     // Each is held up in its dump, by a lock at the source.
-    let lock = "BEGIN; LOCK events; SELECT pg_sleep(100)";
+    let lock = "BEGIN; LOCK pg_publication; SELECT pg_sleep(100)";
     docker(&[
         "exec",
         "--detach",

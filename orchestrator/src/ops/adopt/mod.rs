@@ -7,6 +7,7 @@ mod clients;
 pub mod files;
 mod old;
 mod overlay;
+mod parameters;
 mod plan;
 mod quiet;
 mod undo;
@@ -183,44 +184,28 @@ impl Adoption {
 
     async fn write_files(&self) -> Result<Compose> {
         let service: &str = self.service();
-        // As the files have it, so that a password in .env stays there.
-        let (mut password, mut access): (Option<String>, Access) = (None, Access::Usual);
-        if self.old.address.user == "app" {
-            let raw = self
-                .files
-                .own
-                .run(&["config", "--format=json", "--no-interpolate"])
-                .await;
-            let raw: Value = raw
-                .ok()
-                .and_then(|text| serde_json::from_str(&text).ok())
-                .unwrap_or_default();
-            let variables: &Value = &raw["services"][service]["environment"];
-            let mut listed = variables
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str);
-            let written: Option<&str> = (variables["POSTGRES_PASSWORD"].as_str())
-                .or_else(|| listed.find_map(|line| line.strip_prefix("POSTGRES_PASSWORD=")));
-            let plain = self
-                .old
-                .address
-                .password
-                .as_ref()
-                .map(|it| it.replace('$', "$$"));
-            (password, access) = (written.map(str::to_owned).or(plain), Access::Mode(0o600));
-        }
-        let text: String = overlay::render(
-            service,
-            self.config.service(service)?,
-            &self.plan,
-            password.as_deref(),
-        )?;
-        let way_back = self
-            .unnamed_volume()
-            .map(|(volume, path)| overlay::way_back(service, volume, path));
+        let (password, access): (Option<String>, Access) = match &*self.old.address.user {
+            "app" => (self.written_password().await, Access::Mode(0o600)),
+            _ => (None, Access::Usual),
+        };
+        let definition: &Value = self.config.service(service)?;
+        let text: String = overlay::render(service, definition, &self.plan, password.as_deref())?;
+        let way_back =
+            (self.unnamed_volume()).map(|(volume, path)| overlay::way_back(service, volume, path));
         self.files.write(&text, access, way_back.as_deref())
+    }
+
+    /// The old superuser's, as the files have it, so that one in .env stays there.
+    async fn written_password(&self) -> Option<String> {
+        let config: [&str; 3] = ["config", "--format=json", "--no-interpolate"];
+        let raw: String = self.files.own.run(&config).await.unwrap_or_default();
+        let raw: Value = serde_json::from_str(&raw).unwrap_or_default();
+        let variables: &Value = &raw["services"][self.service()]["environment"];
+        let mut listed = (variables.as_array().into_iter().flatten()).filter_map(Value::as_str);
+        let written: Option<&str> = (variables["POSTGRES_PASSWORD"].as_str())
+            .or_else(|| listed.find_map(|line| line.strip_prefix("POSTGRES_PASSWORD=")));
+        let plain: Option<&str> = self.old.address.password.as_deref();
+        (written.map(str::to_owned)).or(plain.map(|it| it.replace('$', "$$")))
     }
 
     /// The volume with the old data and where it is mounted, if the files do not name it.

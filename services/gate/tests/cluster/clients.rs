@@ -64,7 +64,8 @@ async fn logins_fail_as_they_do_on_postgresql(stack: &Stack) -> Result<()> {
     let primary = stack.primary()?;
     let roles = r#"CREATE ROLE "o'dd \ rôle" LOGIN PASSWORD 'p'; CREATE ROLE barred PASSWORD 'p';
         CREATE ROLE expired LOGIN PASSWORD 'p' VALID UNTIL '2001-01-01'; CREATE ROLE bare LOGIN;
-        CREATE ROLE limited LOGIN PASSWORD 'p' CONNECTION LIMIT 0; CREATE ROLE copier LOGIN REPLICATION PASSWORD 'p'"#;
+        CREATE ROLE limited LOGIN PASSWORD 'p' CONNECTION LIMIT 0; CREATE ROLE copier LOGIN REPLICATION PASSWORD 'p';
+        REVOKE CONNECT ON DATABASE template1 FROM PUBLIC"#;
     stack.exec(primary, &["psql", "-c", roles])?;
     let script = r#"PGPASSWORD=$2 psql -h "$0" -U "$1" -Atc 'SELECT current_user' "$3" 2>&1 | sed 's/.*FATAL: *//'"#;
     for (user, password, database, said) in [
@@ -77,7 +78,7 @@ async fn logins_fail_as_they_do_on_postgresql(stack: &Stack) -> Result<()> {
         ("barred", "p", "app", "not permitted to log in"),
         ("limited", "p", "app", "too many connections for role"),
         ("app", PASSWORD, "none", "does not exist"),
-        ("app", PASSWORD, "postgres", "permission denied"),
+        ("app", PASSWORD, "template1", "permission denied"),
         (
             "app",
             PASSWORD,

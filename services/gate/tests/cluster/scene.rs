@@ -82,7 +82,7 @@ impl Scene {
 
     /// The names in the table, with any duplicates.
     pub fn rows(&self) -> Result<String> {
-        self.superuser("SELECT string_agg(name, ' ' ORDER BY name) FROM t")
+        self.superuser("SELECT string_agg(name, ' ' ORDER BY name COLLATE ucs_basic) FROM t")
     }
 
     /// From now on commits reach the standbys, and are never acknowledged.
