@@ -245,10 +245,9 @@ put_in_force(StringInfo report)
 	{
 		const Entry entry = read_entry(report);
 
-		if (entry.value)
+		/* A library that is loaded here may reject a name. PostgreSQL too drops such a one, at the load. */
+		if (find_option(entry.name, true, true, DEBUG1) && entry.value)
 			defaults_set(entry.name, entry.value, entry.context, entry.source, entry.role);
-		else
-			find_option(entry.name, true, true, DEBUG1);
 	}
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(caller);

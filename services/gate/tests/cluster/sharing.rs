@@ -30,6 +30,8 @@ const CASES: &[[&str; 4]] = &[
     ["PREPARE a AS SELECT 1; PREPARE b AS SELECT 1", "SELECT count(*) FROM pg_prepared_statements", "[2]", "[0]"],
     ["PREPARE a AS TABLE altered\nALTER TABLE altered ALTER a TYPE real", "EXECUTE a", "ERROR 0A000", "ERROR 26000"],
     ["CREATE TABLE gone ()\nPREPARE a AS TABLE gone\nDROP TABLE gone", "EXECUTE a", "ERROR 42P01", "ERROR 26000"],
+    // The stranger loads the library, which rejects that name.
+    ["SET plpgsql.misspelt = 1", "SELECT noon()", "[43200]", "[43200]"],
     // A cached plan has its literals worked out.
     ["SET TIME ZONE -1\nSELECT noon()", "SELECT noon()", "[46800]", "[43200]"],
     ["CREATE SEQUENCE s START 5; SELECT nextval('s')", "SELECT currval('s')", "[5]", "ERROR 55000"],
