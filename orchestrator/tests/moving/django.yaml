@@ -19,6 +19,8 @@ services:
         python3 -m django migrate --database reports
         exec gunicorn --bind 0.0.0.0:8080 --threads 4 'django.core.wsgi:get_wsgi_application()'
     ports: ["127.0.0.1::8080"]
+    # A drill starts once every service is healthy.
+    healthcheck: {test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8080"], interval: 1s, retries: 120}
 
   worker:
     <<: *app

@@ -5,6 +5,8 @@ services:
     command: [miniflux]
     restart: unless-stopped
     ports: ["127.0.0.1::8080"]
+    # A drill starts once every service is healthy.
+    healthcheck: {test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/8080"], interval: 1s, retries: 120}
     environment:
       DATABASE_URL: postgres://miniflux:secret@db/miniflux?sslmode=disable
       LISTEN_ADDR: 0.0.0.0:8080
