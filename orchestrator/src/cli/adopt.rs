@@ -183,7 +183,7 @@ fn plan_text(adoption: &Adoption) -> String {
         adoption.files.short(&adoption.files.overlay),
         list(clients(adoption).into_iter().map(str::to_owned).collect()),
         plan.connection_limit,
-        plan.connection_limit.max(2000),
+        plan.client_limit(),
         loading_warning(adoption),
     )
 }

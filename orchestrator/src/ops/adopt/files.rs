@@ -9,14 +9,13 @@ use devral_durable::Access;
 use crate::docker::compose::Compose;
 use crate::docker::compose::files::{ADOPTED, ADOPTING, BASES, OVERRIDES, first_existing};
 use crate::docker::engine::{Container, label};
-use crate::ops::init::{self, SOURCES};
+use crate::ops::init::{self, DRILL, SOURCES};
 use crate::outcome::failure;
 use crate::stack;
 
 /// The ids of the clients that an unfinished adoption has stopped.
 const STOPPED: &str = "stopped-clients";
 const WAY_BACK: &str = "compose.before-devral.yaml";
-const DRILL: &str = "drills/first.toml";
 pub const BACKUP: &str = "drills/start.tar";
 
 /// How a plain `docker compose` comes to load the overlay.

@@ -174,12 +174,15 @@ impl Adoption {
         progress.step(format!("put the gate in the place of {service}"));
         engine.stop(&self.old.container).await?;
         *is_replaced = true;
-        let compose: Compose = self.files.activate()?;
-        let limit: String = format!("--wait-timeout={}", START_PATIENCE.as_secs());
-        compose
-            .run(&["up", "--wait", &limit, "--no-deps", service])
-            .await?;
+        self.recreate_service(&self.files.activate()?).await?;
         Ok(report)
+    }
+
+    /// As `compose` defines it. Returns once it is healthy.
+    async fn recreate_service(&self, compose: &Compose) -> Result<()> {
+        let limit: String = format!("--wait-timeout={}", START_PATIENCE.as_secs());
+        let up: [&str; 5] = ["up", "--wait", &limit, "--no-deps", self.service()];
+        compose.run(&up).await.map(drop)
     }
 
     async fn write_files(&self) -> Result<Compose> {

@@ -48,7 +48,7 @@ pub fn render(
         "kept": Vec::from_iter(kept),
         "extensions": setting("EXTENSIONS", &Vec::from_iter(plan.extensions.iter().cloned()).join(",")),
         "connection_limit": setting("CONNECTION_LIMIT", &plan.connection_limit.to_string()),
-        "client_limit": setting("CLIENT_LIMIT", &plan.connection_limit.max(2000).to_string()),
+        "client_limit": setting("CLIENT_LIMIT", &plan.client_limit().to_string()),
         "locale": setting("LOCALE", &plan.locale),
         "app_password": app_password.map_or_else(|| setting("APP_PASSWORD", ""), |text| json!(text).to_string()),
         "parameters": json!(format!("{parameters}${{DEVRAL_POSTGRES_PARAMETERS:-}}")).to_string(),

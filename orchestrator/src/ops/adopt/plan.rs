@@ -36,6 +36,10 @@ pub struct Plan {
 }
 
 impl Plan {
+    pub fn client_limit(&self) -> u32 {
+        self.connection_limit.max(2000)
+    }
+
     pub fn new(config: &Config, old: &Old, neighbours: &[Neighbour], source: &mut Source) -> Self {
         let passwords: Vec<String> = password_guesses(old, neighbours);
         let mut found: Findings = check::examine(source, &passwords);

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 
+use super::Adoption;
 use super::files::Loading;
 use super::plan::{NETWORK, NODES, VOLUMES};
-use super::{Adoption, START_PATIENCE};
 use crate::docker::compose::Compose;
 use crate::docker::engine::Part;
 use crate::docker::project::Project;
@@ -51,9 +51,7 @@ impl Adoption {
     pub(super) async fn undo(&self, is_replaced: bool) -> Result<()> {
         if is_replaced {
             self.files.deactivate()?;
-            let limit: String = format!("--wait-timeout={}", START_PATIENCE.as_secs());
-            let up: [&str; 5] = ["up", "--wait", &limit, "--no-deps", self.service()];
-            self.as_before().run(&up).await?;
+            self.recreate_service(&self.as_before()).await?;
         } else {
             self.project.engine.start(&self.old.container).await?;
         }

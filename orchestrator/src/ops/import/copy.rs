@@ -2,7 +2,6 @@
 //! only the definitions are kept in a file.
 
 use std::cell::Cell;
-use std::cmp::Reverse;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -146,7 +145,7 @@ impl<'a> Copy<'a> {
         let opening: String = format!("{} {AS_IN_A_DUMP}", self.in_snapshot());
         let exclusions = large
             .iter()
-            .map(|table| format!("--exclude-table-data={}", table.pattern));
+            .map(|table| format!("--exclude-table-data={}", table.name));
         let selection: Vec<String> = self.selection().into_iter().chain(exclusions).collect();
         let done: Cell<usize> = Cell::new(0);
         let part = async |table: Option<&Table>| {
@@ -182,9 +181,8 @@ impl<'a> Copy<'a> {
             ));
             anyhow::Ok(())
         };
-        let mut parts: Vec<Option<&Table>> = large.iter().map(Some).chain([None]).collect();
         // The size of the rest is not known, so it starts first.
-        parts.sort_by_key(|table| table.map(|table| Reverse(table.bytes)));
+        let parts = [None].into_iter().chain(large.iter().map(Some));
         stream::iter(parts)
             .map(part)
             .buffer_unordered(jobs)

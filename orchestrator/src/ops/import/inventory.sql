@@ -1,18 +1,17 @@
 -- What an import must know of one database. psql's variable `own` is a condition for users' schemas.
 WITH relations AS (
-  SELECT c.oid, relkind, relpersistence, format('%I.%I', nspname, relname) AS name,
-    format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) AS pattern
+  SELECT c.oid, relkind, relpersistence, format('%I.%I', nspname, relname) AS name
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   WHERE :own AND relkind IN ('r', 'S')
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
 ), large AS (
-  SELECT name, pattern, pg_table_size(r.oid) AS bytes, string_agg(quote_ident(attname), ', ' ORDER BY attnum) AS columns,
+  SELECT name, pg_table_size(r.oid) AS bytes, string_agg(quote_ident(attname), ', ' ORDER BY attnum) AS columns,
     -- These have the same binary form in every version and on every server.
     bool_and(atttypid = ANY ('{bool, int2, int4, int8, float4, float8, numeric, text, varchar, bpchar, bytea, date, time,
       timestamp, timestamptz, uuid, inet, json, jsonb, int4[], int8[], text[]}'::regtype[]::oid[])) AS is_portable
   FROM relations r JOIN pg_attribute ON attrelid = r.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
   WHERE relkind = 'r' AND pg_table_size(r.oid) > 8 << 20 AND getdatabaseencoding() = 'UTF8'
-  GROUP BY name, pattern, r.oid ORDER BY bytes DESC LIMIT 200
+  GROUP BY name, r.oid ORDER BY bytes DESC LIMIT 200
 )
 SELECT json_build_object(
   'extensions', ARRAY(SELECT extname FROM pg_extension ORDER BY 1),

@@ -56,10 +56,8 @@ pub struct Inventory {
 
 #[derive(Deserialize)]
 pub struct Table {
-    /// Quoted for SQL, as are the columns.
+    /// Always quoted, as are the columns. So it is also a pattern of pg_dump's that matches nothing else.
     pub name: String,
-    /// What matches it, and nothing else, for pg_dump.
-    pub pattern: String,
     pub columns: String,
     pub bytes: u64,
     pub is_portable: bool,

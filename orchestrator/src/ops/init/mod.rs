@@ -20,7 +20,7 @@ pub use refresh::{Refreshed, VERSION, refresh};
 
 /// Holds the images' sources and the overlays, apart from the user's own Dockerfile and manifests.
 pub(super) const SOURCES: &str = "devral";
-const DRILL: &str = "drills/first.toml";
+pub(super) const DRILL: &str = "drills/first.toml";
 pub(super) const FIRST_DRILL: &str = include_str!("first-drill.toml");
 const PASSWORD: &str = "DEVRAL_APP_PASSWORD";
 
