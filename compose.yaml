@@ -144,6 +144,11 @@ services:
     environment: {<<: *node-settings, DEVRAL_NODE: store-3}
     volumes: ["store-3:/var/lib/devral", "app-secrets:/run/devral/app", "store-secrets:/run/devral/store"]
 
+  archive:
+    # compose/archive.yaml fills this in and turns it on. It stands here so that other overlays can name it.
+    image: *store-image
+    profiles: [unused]
+
   prometheus:
     <<: *service
     image: devral-prometheus:0.2.0

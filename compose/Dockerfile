@@ -12,7 +12,7 @@ RUN apt-get update \
 # A new volume takes its owner from the folder that it is first mounted on.
 FROM ${BASE_IMAGE} AS runtime
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp devral \
-    && install -d -o devral -g devral /var/lib/devral /run/devral/app /run/devral/store
+    && install -d -o devral -g devral /var/lib/devral /var/lib/devral-archive /run/devral/app /run/devral/store
 # The lookup of a stopped container's name must not hang.
 ENV RES_OPTIONS="timeout:1 attempts:1"
 
@@ -44,10 +44,10 @@ RUN mkdir -p /etc/postgresql-common \
     && apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         -o Dpkg::Options::=--force-confold etcd-server postgresql-17 postgresql-17-pgvector \
-        ca-certificates locales-all tzdata-legacy xz-utils zstd \
+        ca-certificates locales-all pgbackrest tzdata-legacy xz-utils zstd \
     && rm -rf /var/lib/apt/lists/* /usr/lib/*/libLLVM* /usr/lib/*/libz3* /usr/lib/llvm-* \
         /usr/lib/postgresql/17/lib/bitcode /usr/lib/postgresql/17/lib/llvmjit* \
-        /etc/ssl/private/ssl-cert-snakeoil.key /etc/ssl/certs/ssl-cert-snakeoil.pem
+        /etc/pgbackrest.conf /etc/ssl/private/ssl-cert-snakeoil.key /etc/ssl/certs/ssl-cert-snakeoil.pem
 ENV PATH=/usr/lib/postgresql/17/bin:$PATH LANG=C.UTF-8 \
     PGHOST=/tmp PGUSER=postgres PGDATABASE=postgres
 
@@ -59,9 +59,9 @@ COPY orchestrator/Cargo.toml orchestrator/
 COPY crates crates
 COPY services services
 RUN cargo build --profile service --locked \
-        -p devral-distributor -p devral-gate -p devral-replica -p devral-store \
+        -p devral-archive -p devral-distributor -p devral-gate -p devral-replica -p devral-store \
     && mkdir /out \
-    && for part in distributor gate replica store; do mv "target/service/devral-$part" /out; done \
+    && for part in archive distributor gate replica store; do mv "target/service/devral-$part" /out; done \
     && rm -rf target
 
 # Only the headers are taken from PostgreSQL's development package, which would bring a second compiler.
@@ -92,8 +92,11 @@ FROM postgres AS store
 ARG EXTENSIONS
 COPY compose/add-extensions /usr/local/sbin/
 RUN bash /usr/local/sbin/add-extensions "$EXTENSIONS"
+# pgBackRest takes this for ssh.
+RUN printf '#!/bin/sh\nexec devral-archive tunnel -- "$@"\n' >/usr/local/bin/devral-tunnel \
+    && chmod 755 /usr/local/bin/devral-tunnel
 COPY --from=module /src/devral.so /usr/lib/postgresql/17/lib/
-COPY --from=build /out/devral-store /out/devral-gate /usr/local/bin/
+COPY --from=build /out/devral-store /out/devral-gate /out/devral-archive /usr/local/bin/
 USER 10001
 HEALTHCHECK --interval=3s --timeout=5s --start-period=10m \
     CMD ["devral-store", "probe", "/readyz"]

@@ -17,6 +17,7 @@ services:
   store-1: *tls
   store-2: *tls
   store-3: *tls
+  archive: *tls
 
 secrets:
   ca.crt: {file: "${DEVRAL_SECRETS_DIR:-./secrets}/ca.crt"}

@@ -14,6 +14,9 @@ pub enum Make {
     DevralWithApp,
     /// With 20 shared backends, and PgBouncer beside the gate.
     DevralSharing,
+    DevralArchiving,
+    /// The same as `Devral`, under a name that makes it a peer in the report.
+    Unarchived,
     /// The store and the gate of the first release. Its name makes it a peer in the report.
     Released,
     PatroniFastest,
@@ -28,6 +31,8 @@ impl Make {
             Self::Devral | Self::DevralSharing => "devral",
             Self::DevralShortWindow => "devral, 0.5 s window",
             Self::DevralWithApp => "devral, with the app",
+            Self::DevralArchiving => "devral, archiving",
+            Self::Unarchived => "no archive",
             Self::Released => "release 0.1.0",
             Self::PatroniFastest => "Patroni, fastest",
             Self::PatroniPgBouncer => "Patroni, fastest, with PgBouncer",
@@ -44,7 +49,10 @@ impl Make {
 
     fn files(self) -> &'static [&'static str] {
         match self {
-            Self::Devral | Self::DevralShortWindow | Self::DevralWithApp => &["compose.yaml"],
+            Self::Devral | Self::DevralShortWindow | Self::DevralWithApp | Self::Unarchived => {
+                &["compose.yaml"]
+            }
+            Self::DevralArchiving => &["compose.yaml", "compose/archive.yaml"],
             Self::DevralSharing => &["compose.yaml", "bench/pooling.yaml"],
             Self::Released => &["compose.yaml", "bench/released.yaml"],
             Self::PatroniFastest | Self::PatroniDefaults => &["bench/patroni.yaml"],
@@ -54,7 +62,12 @@ impl Make {
 
     fn variables(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Devral | Self::DevralWithApp | Self::DevralSharing | Self::Released => &[],
+            Self::Devral
+            | Self::DevralWithApp
+            | Self::DevralSharing
+            | Self::DevralArchiving
+            | Self::Unarchived
+            | Self::Released => &[],
             Self::DevralShortWindow => &[
                 ("DEVRAL_HEARTBEAT_INTERVAL", "100ms"),
                 ("DEVRAL_HEARTBEAT_MISSES", "5"),
@@ -119,7 +132,8 @@ impl Cluster {
                 Make::DevralWithApp => "distributor",
                 _ => "gate",
             };
-            let services = ["store-1", "store-2", "store-3", front];
+            let mut services: Vec<&str> = vec!["store-1", "store-2", "store-3", front];
+            services.extend((make == Make::DevralArchiving).then_some("archive"));
             Stack::up(make.files(), &variables, &services).await?
         } else {
             Stack::up(make.files(), &variables, &[]).await?

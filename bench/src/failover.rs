@@ -65,7 +65,7 @@ struct Client {
     stored: &'static str,
 }
 
-async fn endure(
+pub async fn endure(
     cluster: &Cluster,
     http_port: Option<u16>,
     faults: impl IntoIterator<Item = Fault>,

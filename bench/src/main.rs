@@ -1,6 +1,7 @@
 //! Measures devral and its peers with the same clients. `scripts/bench` builds the images first.
 
 mod apps;
+mod archive;
 mod cluster;
 mod failover;
 mod http;
@@ -82,6 +83,8 @@ enum Section {
     Patroni,
     /// The requests that Django and Miniflux fail across switchovers and kills
     Apps,
+    /// pgbench and outages with the archive on, beside the same without
+    Archive,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -120,6 +123,7 @@ async fn measure(options: &Options, report: &Report) {
             Section::Pooling => pooling::measure(options, report).await,
             Section::Takeover => failover::devral(options, report).await,
             Section::Patroni => failover::patroni(options, report).await,
+            Section::Archive => archive::measure(options, report).await,
             Section::Apps => {
                 apps::measure(options, report).await;
                 Ok(())

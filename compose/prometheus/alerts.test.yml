@@ -245,6 +245,92 @@ tests:
               summary: "The volume of store-1 has 9% free."
               runbook_url: docs/runbook.md#storevolumenearlyfull
 
+  - name: an archive may be a minute behind
+    interval: 10s
+    input_series:
+      - {series: 'devral_archive_lag_seconds', values: 60x12 90x12}
+    alert_rule_test:
+      - {alertname: ArchiveLag, eval_time: 118s}
+      - alertname: ArchiveLag
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The archive lacks the writes of the last 1m 30s. `devral status` says why."
+              runbook_url: docs/runbook.md#archivelag
+
+  - name: the archiver's trouble in a takeover is no alert
+    interval: 10s
+    input_series:
+      - {series: 'devral_archive_failing', values: 0x6 1x3 0 0 1x12}
+    alert_rule_test:
+      - {alertname: ArchiveFailing, eval_time: 118s}
+      - alertname: ArchiveFailing
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The archiver cannot do all of its work. `devral status` says what."
+              runbook_url: docs/runbook.md#archivefailing
+
+  - name: a base backup is old at twice its interval
+    interval: 10s
+    input_series:
+      - {series: 'devral_archive_backup_interval_seconds', values: 3600x25}
+      - {series: 'devral_archive_backup_age_seconds', values: 7200x12 7260x12}
+    alert_rule_test:
+      - {alertname: ArchiveBackupOld, eval_time: 118s}
+      - alertname: ArchiveBackupOld
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The last base backup is 2h 1m 0s old."
+              runbook_url: docs/runbook.md#archivebackupold
+
+  - name: a test restore is overdue at twice its interval
+    interval: 10s
+    input_series:
+      - {series: 'devral_archive_verify_interval_seconds', values: 3600x25}
+      - {series: 'devral_archive_verify_age_seconds', values: 7200x12 7260x12}
+    alert_rule_test:
+      - {alertname: ArchiveUnverified, eval_time: 118s}
+      - alertname: ArchiveUnverified
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No test restore has passed for 2h 1m 0s."
+              runbook_url: docs/runbook.md#archiveunverified
+
+  - name: one failed test restore is an alert
+    interval: 10s
+    input_series:
+      - {series: 'devral_archive_verify_failed', values: 0x12 1x12}
+    alert_rule_test:
+      - {alertname: ArchiveVerifyFailed, eval_time: 118s}
+      - alertname: ArchiveVerifyFailed
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The last test restore failed. `devral archive` says why."
+              runbook_url: docs/runbook.md#archiveverifyfailed
+
+  - name: a hole is an alert
+    interval: 10s
+    input_series:
+      - {series: 'devral_archive_recent_hole', values: 0x12 1x12}
+    alert_rule_test:
+      - {alertname: ArchiveHole, eval_time: 118s}
+      - alertname: ArchiveHole
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Some times of the last day cannot be restored. `devral archive` shows which."
+              runbook_url: docs/runbook.md#archivehole
+
   - name: a stack of which nothing answers has no primary
     promql_expr_test:
       - expr: count(ALERTS{alertname="NoPrimary", alertstate="firing"})

@@ -125,3 +125,49 @@ groups:
         annotations:
           summary: "The volume of {{ $labels.instance }} has {{ $value | humanizePercentage }} free."
           runbook_url: docs/runbook.md#storevolumenearlyfull
+
+      - alert: ArchiveLag
+        expr: max(devral_archive_lag_seconds) > 60
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The archive lacks the writes of the last {{ $value | humanizeDuration }}. `devral status` says why."
+          runbook_url: docs/runbook.md#archivelag
+
+      - alert: ArchiveFailing
+        expr: max(devral_archive_failing) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archiver cannot do all of its work. `devral status` says what."
+          runbook_url: docs/runbook.md#archivefailing
+
+      - alert: ArchiveBackupOld
+        expr: max(devral_archive_backup_age_seconds) > 2 * max(devral_archive_backup_interval_seconds)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last base backup is {{ $value | humanizeDuration }} old."
+          runbook_url: docs/runbook.md#archivebackupold
+
+      - alert: ArchiveUnverified
+        expr: max(devral_archive_verify_age_seconds) > 2 * max(devral_archive_verify_interval_seconds)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "No test restore has passed for {{ $value | humanizeDuration }}."
+          runbook_url: docs/runbook.md#archiveunverified
+
+      - alert: ArchiveVerifyFailed
+        expr: max(devral_archive_verify_failed) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The last test restore failed. `devral archive` says why."
+          runbook_url: docs/runbook.md#archiveverifyfailed
+
+      - alert: ArchiveHole
+        expr: max(devral_archive_recent_hole) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Some times of the last day cannot be restored. `devral archive` shows which."
+          runbook_url: docs/runbook.md#archivehole

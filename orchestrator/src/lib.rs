@@ -24,5 +24,6 @@ pub mod output;
 mod released;
 pub mod stack;
 pub mod suggest;
+mod when;
 
 pub use released::*;

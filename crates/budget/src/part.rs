@@ -8,6 +8,8 @@ pub enum Part {
     Store,
     Witness,
     Gate,
+    /// The archiver of compose/archive.yaml.
+    Archive,
     Replica,
     Distributor,
     /// The proxy of compose/https.yaml.
@@ -28,6 +30,7 @@ impl Part {
             "store" => Part::Store,
             "witness" => Part::Witness,
             "gate" => Part::Gate,
+            "archive" => Part::Archive,
             "replica" => Part::Replica,
             "distributor" => Part::Distributor,
             "https" => Part::Https,
@@ -48,6 +51,7 @@ impl fmt::Display for Part {
             Part::Store => "store",
             Part::Witness => "witness",
             Part::Gate => "gate",
+            Part::Archive => "archive",
             Part::Replica => "replica",
             Part::Distributor => "distributor",
             Part::Https => "https",

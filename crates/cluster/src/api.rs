@@ -3,6 +3,7 @@
 use crate::{
     Cause, ClusterId, Incarnation, Lineage, Lsn, Member, NodeName, Phase, Position, Record,
     Stamped, Term, UnsafeMode,
+    archive::{Notice, Standing},
     replay::ReplayLag,
     versions::{Abilities, if_known},
 };
@@ -164,6 +165,9 @@ pub struct NodeStatus {
     /// The last term that ended here because one of PostgreSQL's own processes crashed.
     #[serde(default)]
     pub backend_crashed: Option<Term>,
+    /// The archiver's last word that has reached it.
+    #[serde(default, deserialize_with = "if_known")]
+    pub archive: Option<Notice>,
 }
 
 impl NodeStatus {
@@ -246,6 +250,9 @@ pub struct ClusterStatus {
     #[serde(default, deserialize_with = "if_known")]
     pub unsafe_mode: Option<UnsafeMode>,
     pub last_takeover: Option<Phases>,
+    /// Empty if there is no archive.
+    #[serde(default, deserialize_with = "if_known")]
+    pub archive: Option<Standing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@
 //! and the simulator drive them, and because release 0.1 had most of them.
 
 pub mod api;
+pub mod archive;
 pub mod cohort;
 pub mod detector;
 pub mod election;

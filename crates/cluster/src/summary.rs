@@ -3,6 +3,7 @@
 use crate::{
     NodeName, Phase, Policy, Record, Term,
     api::{ClusterStatus, NoPrimary, NodeStatus, NodeSummary, Role, Upstream},
+    archive::Notice,
     cohort::majority,
     election::{self, Wait},
     route::{Route, newest, route},
@@ -69,6 +70,7 @@ pub fn summarise(policy: &Policy, statuses: &[NodeStatus]) -> ClusterStatus {
             .iter()
             .filter_map(|s| s.last_takeover.clone())
             .max_by_key(|p| p.term),
+        archive: Notice::newest(statuses).and_then(|notice| notice.standing.clone()),
     }
 }
 

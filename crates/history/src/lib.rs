@@ -17,7 +17,7 @@ mod session;
 mod stack;
 mod verdict;
 
-pub use checker::{Analysis, Finding, PrimarySpan, Summary, check, summarise};
+pub use checker::{Analysis, Finding, Mismatch, PrimarySpan, Summary, as_of, check, summarise};
 pub use evidence::{Cell, Check, FindingKind, Table};
 pub use history::{History, ReadError, Run};
 pub use moment::Moment;

@@ -4,8 +4,9 @@
 //! and any [`Tls`], [`watch()`] follows a node's status, and [`control::Client`] makes the other calls.
 //!
 //! The rest is public only for the workspace: the server's half of a link, its untyped calls, which also
-//! reach etcd, and the names of the routes and subcommands in [`control`].
+//! reach etcd, the names of the routes and subcommands in [`control`], and the [`archive`] port.
 
+pub mod archive;
 pub mod control;
 mod link;
 mod pool;

@@ -105,7 +105,24 @@ impl Link {
     pub fn authorised(&self, headers: &HeaderMap) -> bool {
         headers
             .get(AUTHORIZATION)
-            .is_some_and(|given| given.as_bytes().ct_eq(self.bearer.as_bytes()).into())
+            .is_some_and(|given| self.is_bearer(given.as_bytes()))
+    }
+
+    pub(crate) fn is_bearer(&self, given: &[u8]) -> bool {
+        given.ct_eq(self.bearer.as_bytes()).into()
+    }
+
+    pub(crate) fn bearer(&self) -> &str {
+        &self.bearer
+    }
+
+    /// The caller's side of a new connection.
+    pub(crate) async fn secure(&self, socket: TcpStream) -> io::Result<Stream> {
+        socket.set_nodelay(true)?;
+        match &self.tls {
+            Some(tls) => tls.connect(socket).await,
+            None => Ok(Stream::Left(socket)),
+        }
     }
 
     /// A GET on a connection of its own, whose body lasts as long as the connection is kept.
@@ -162,11 +179,7 @@ impl Link {
     }
 
     async fn handshake(&self, socket: TcpStream) -> anyhow::Result<Connection> {
-        socket.set_nodelay(true)?;
-        let stream = match &self.tls {
-            Some(tls) => tls.connect(socket).await?,
-            None => Stream::Left(socket),
-        };
+        let stream: Stream = self.secure(socket).await?;
         let (sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         Ok(Connection {
             sender,

@@ -7,6 +7,7 @@ use super::Global;
 use crate::interrupt::Interrupt;
 use crate::ops::import::address::Address;
 use crate::ops::import::{self, Report, Request};
+use crate::ops::transfer::copy::Copied;
 use crate::outcome::Outcome;
 use crate::output::{self, Progress};
 
@@ -74,16 +75,20 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
 }
 
 pub fn summary(report: &Report) -> String {
-    let rows = report.databases.iter().map(|it| {
+    format!(
+        "{}\nRoles: {}\nEach table's rows and checksum are those of the source.",
+        table(&report.databases),
+        report.roles.join(", ")
+    )
+}
+
+pub fn table(databases: &[Copied]) -> String {
+    let rows = databases.iter().map(|it| {
         let counts: [u64; 3] = [it.tables as u64, it.rows, it.large_objects];
         [it.name.clone()]
             .into_iter()
             .chain(counts.map(|count| count.to_string()))
             .collect()
     });
-    format!(
-        "{}\nRoles: {}\nEach table's rows and checksum are those of the source.",
-        output::table(&["DATABASE", "TABLES", "ROWS", "LARGE OBJECTS"], rows),
-        report.roles.join(", ")
-    )
+    output::table(&["DATABASE", "TABLES", "ROWS", "LARGE OBJECTS"], rows)
 }

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is a file with `Args` and `run`.
 
 mod adopt;
+mod archive;
 mod backup;
 mod certs;
 mod check;
@@ -12,6 +13,7 @@ mod import;
 mod init;
 mod partition;
 mod password;
+mod past;
 mod pause;
 mod psql;
 mod recover;
@@ -76,6 +78,7 @@ enum Command {
     Fence(fence::Args),
     Recover(recover::Args),
     Backup(backup::Args),
+    Archive(archive::Args),
     Restore(restore::Args),
     Certs(certs::Args),
     Check(check::Args),
@@ -105,6 +108,7 @@ async fn run(command: Command, global: &Global) -> Result<Outcome> {
         Command::Fence(args) => fence::run(args, global).await,
         Command::Recover(args) => recover::run(args, global).await,
         Command::Backup(args) => backup::run(args, global).await,
+        Command::Archive(args) => archive::run(args, global).await,
         Command::Restore(args) => restore::run(args, global).await,
         Command::Certs(args) => certs::run(args, global).await,
         Command::Check(args) => check::run(args, global).await,

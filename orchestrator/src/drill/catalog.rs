@@ -59,4 +59,18 @@ mod tests {
             assert!(!drill.description.is_empty(), "{name} has no description");
         }
     }
+
+    #[test]
+    fn the_archives_chaos_is_the_same_chaos() {
+        let [plain, archived] = ["chaos", "archive-chaos"]
+            .map(|name| text(name).unwrap().parse::<toml::Table>().unwrap());
+        let shuffle = |drill: &toml::Table| {
+            let mut steps = drill["steps"].as_array().unwrap().iter();
+            steps.find_map(|step| step.get("shuffle").cloned()).unwrap()
+        };
+        assert_eq!(shuffle(&plain), shuffle(&archived));
+        for (name, value) in plain["parameters"].as_table().unwrap() {
+            assert_eq!(&archived["parameters"][name], value);
+        }
+    }
 }

@@ -12,8 +12,9 @@ use super::scale::{self, Report, Request};
 use super::status::{self, Status};
 use super::store;
 use crate::docker::Deployment;
-use crate::docker::engine::Container;
+use crate::docker::engine::{Container, Engine};
 use crate::interrupt::Interrupt;
+use crate::lock::ProjectLock;
 use crate::output::Progress;
 
 impl Deployment {
@@ -24,14 +25,32 @@ impl Deployment {
         }
     }
 
+    pub async fn store_status(&self) -> Result<ClusterStatus> {
+        match self {
+            Self::Compose(project) => store::status(project).await,
+            Self::Swarm(stack) => store::swarm::status(stack).await,
+        }
+    }
+
+    /// On Swarm, only those of this host. Stopped ones too.
+    pub async fn local_containers(&self) -> Result<(&Engine, Vec<Container>)> {
+        Ok(match self {
+            Self::Compose(project) => (&project.engine, project.containers().await?),
+            Self::Swarm(stack) => (&stack.engine, stack.local_containers().await?),
+        })
+    }
+
+    pub async fn lock(&self) -> Result<ProjectLock> {
+        match self {
+            Self::Compose(project) => project.lock().await,
+            Self::Swarm(stack) => stack.lock(),
+        }
+    }
+
     /// On Swarm, only those of this host.
     pub async fn gates(&self) -> Result<Vec<Gate>> {
-        Ok(match self {
-            Self::Compose(project) => {
-                gates::ask(&project.engine, &project.containers().await?).await
-            }
-            Self::Swarm(stack) => gates::ask(&stack.engine, &stack.local_containers().await?).await,
-        })
+        let (engine, containers) = self.local_containers().await?;
+        Ok(gates::ask(engine, &containers).await)
     }
 
     /// The budget, beside the connections that are really open.

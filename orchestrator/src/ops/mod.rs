@@ -1,6 +1,7 @@
 //! What the subcommands do: plans, then their execution.
 
 pub mod adopt;
+pub mod archive;
 pub mod backup;
 pub mod certs;
 pub mod check;

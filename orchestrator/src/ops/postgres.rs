@@ -38,6 +38,29 @@ pub fn prelude() -> String {
     format!("SET quote_all_identifiers = on; SELECT $${USERS_SCHEMA}$$ AS own \\gset\n")
 }
 
+/// Users' tables, for a `FROM`.
+pub fn users_tables() -> String {
+    format!(
+        "(SELECT schemaname, tablename FROM pg_tables) AS tables (nspname, relname) WHERE {USERS_SCHEMA}"
+    )
+}
+
+/// The tables that hold a row. Empty ones are no data: apps create them at start.
+pub fn filled_tables_query() -> String {
+    format!(
+        "SELECT format('%I.%I', nspname, relname) FROM {}
+           AND query_to_xml(format('SELECT 1 AS one FROM %I.%I LIMIT 1', nspname, relname), false, true, '')::text <> ''
+         ORDER BY 1",
+        users_tables()
+    )
+}
+
+/// The tables of a database that hold a row.
+pub async fn filled_tables(server: &Server, database: &str) -> Result<Vec<String>> {
+    let query: String = format!("SELECT to_json(ARRAY({}))", filled_tables_query());
+    server.json(database, &query).await
+}
+
 pub const PSQL: &str =
     "psql --no-psqlrc --no-password --quiet --tuples-only --no-align --set=ON_ERROR_STOP=1";
 

@@ -9,6 +9,7 @@ mod support;
 mod adopt;
 mod adopt_apps;
 mod analysis;
+mod archive;
 mod backup;
 mod certs;
 mod cluster;

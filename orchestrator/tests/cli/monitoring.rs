@@ -146,7 +146,8 @@ pub fn series(prometheus: SocketAddr, expression: &str, instant: bool) -> Vec<Va
 #[test]
 #[ignore = "needs Docker"]
 fn every_panel_has_data_after_a_scale_and_a_takeover() {
-    let stack = Stack::devral(&[], &[]).up(&["distributor", "store-2", "store-3", "prometheus"]);
+    let services = ["distributor", "store-2", "store-3", "archive", "prometheus"];
+    let stack = Stack::devral(&["archive"], &[]).up(&services);
     let (web, prometheus) = (
         stack.published("distributor", 8080),
         stack.published("prometheus", 9090),
@@ -188,6 +189,9 @@ fn every_panel_has_data_after_a_scale_and_a_takeover() {
         true,
     );
     wait_for(r#"ALERTS{alertname="NoSpareVoter"}"#, true);
+
+    stack.await_archive();
+    stack.run(&["archive", "verify"]).ok();
 
     for name in DASHBOARDS {
         for query in queries(&dashboard(&stack, name)) {

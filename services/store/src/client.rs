@@ -4,14 +4,18 @@ use crate::{config::Shared, secrets};
 use anyhow::{Context, bail, ensure};
 use devral_cluster::{
     NodeName, Policy, Record,
-    api::{CONTROL_PORT, NodeStatus, Request, Role},
+    api::{CONTROL_PORT, ClusterStatus, NodeStatus, Request, Role},
+    archive::Notice,
     route::{newest, route},
     summary::summarise,
 };
-use devral_link::{Link, control::Client, resolve};
+use devral_link::{Link, archive, control::Client, resolve};
 use devral_service::Settings;
 use futures_util::future::join_all;
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    time::{Duration, SystemTime},
+};
 use tokio::time::{Instant, sleep};
 
 const STATUS_DEADLINE: Duration = Duration::from_secs(1);
@@ -99,10 +103,10 @@ async fn fetch(link: &Link, address: SocketAddr) -> Option<NodeStatus> {
 
 pub async fn status() -> anyhow::Result<()> {
     let nodes = Nodes::find().await?;
-    println!(
-        "{}",
-        serde_json::to_string(&summarise(&nodes.policy, &nodes.statuses))?
-    );
+    let mut status: ClusterStatus = summarise(&nodes.policy, &nodes.statuses);
+    let archive = status.archive.iter();
+    (status.warnings).extend(archive.flat_map(|it| it.warnings(SystemTime::now().into())));
+    println!("{}", serde_json::to_string(&status)?);
     Ok(())
 }
 
@@ -112,6 +116,14 @@ pub fn url() -> anyhow::Result<()> {
 
 pub async fn send(request: Request) -> anyhow::Result<()> {
     Nodes::find().await?.send(&request, None).await
+}
+
+pub async fn forget_archive() -> anyhow::Result<()> {
+    let nodes = Nodes::find().await?;
+    let link = Link::new(secrets::superuser_password()?, nodes.link.tls().cloned());
+    let node = nodes.addresses.first().context("no node answers")?.ip();
+    let client = archive::Client { link: &link, node };
+    client.tell(Notice::after(&nodes.statuses, None)).await
 }
 
 pub async fn switchover(to: Option<NodeName>) -> anyhow::Result<()> {

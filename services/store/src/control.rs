@@ -161,7 +161,7 @@ impl Control {
     async fn barrier(&self, body: Incoming) -> anyhow::Result<Term> {
         let term: Option<Term> = read(body).await.ok().or(self.brain.ask(Node::leads));
         let term: Term = term.context("this node is not the primary")?;
-        self.barrier.pass(&self.brain, term).await.map(|()| term)
+        self.barrier.pass(&self.brain, term).await.map(|_| term)
     }
 
     async fn control(&self, request: Request) -> Reply {

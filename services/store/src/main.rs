@@ -1,5 +1,6 @@
 //! The cluster manager, which supervises PostgreSQL and an etcd member.
 
+mod archive;
 mod brain;
 mod client;
 mod config;
@@ -43,6 +44,8 @@ enum Subcommand {
         keep_old: Duration,
         role: String,
     },
+    /// Have the nodes forget an archive that has been removed (in a node)
+    ForgetArchive,
 }
 
 async fn run(command: Option<Subcommand>) -> anyhow::Result<()> {
@@ -56,6 +59,7 @@ async fn run(command: Option<Subcommand>) -> anyhow::Result<()> {
             println!("{}", serde_json::json!({ "setting_is_stale": is_stale }));
             Ok(())
         }
+        Some(Subcommand::ForgetArchive) => client::forget_archive().await,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Starts a node's loops, and stops them in order.
 
 use crate::{
+    archive::{self, Backlog},
     brain::Brain,
     config::Config,
     control::Control,
@@ -76,7 +77,19 @@ pub async fn run() -> anyhow::Result<()> {
         drain.clone(),
     )
     .await?;
+    let archive_link = Link::new(&secrets.superuser, config.shared.tls()?);
+    let backlog = Backlog::open(brain.clone(), archive_link.clone(), driver.usual_wal())?;
     aside("driver", async move || driver.run().await)?;
+    let archive_port: std::net::TcpListener = http::bind(devral_link::archive::PORT)?.into_std()?;
+    aside("archive", {
+        let brain: Brain = brain.clone();
+        async move || match TcpListener::from_std(archive_port) {
+            Ok(listener) => {
+                tokio::join!(archive::serve(listener, archive_link, brain), backlog.run());
+            }
+            Err(error) => warn!("cannot serve the archive port: {error}"),
+        }
+    })?;
     let (readings, disk) = watch::channel(disk::Reading::default());
     let admin_port: std::net::TcpListener = http::bind(ADMIN_PORT)?.into_std()?;
     let page = metrics::Page::new(brain.clone(), policy);

@@ -1,6 +1,6 @@
 //! The admin port's view of a node.
 
-use crate::{brain::Brain, files, processes};
+use crate::{archive, brain::Brain, files, processes};
 use devral_cluster::{
     Cause, Policy,
     api::{NodeStatus, Phases, Role},
@@ -218,6 +218,7 @@ impl Admin for Page {
                 .with_label_values(&name)
                 .set(lag.seconds);
         }
+        archive::refresh_metrics(&status);
         if let Ok(space) = files::volume_space() {
             metrics.volume_free.set(level(space.free));
             metrics.volume_size.set(level(space.size));

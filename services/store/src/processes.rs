@@ -80,15 +80,15 @@ impl Process {
             .filter(|w| !w.is_empty());
         (words.next()? == kind).then(|| words.next_back().unwrap_or_default().to_owned())
     }
+}
 
-    /// One of the counters in `/proc/PID/io`: `rchar` or `wchar`, the bytes read or written.
-    pub fn io(&self, counter: &str) -> Option<u64> {
-        let text: String = fs::read_to_string(format!("/proc/{}/io", self.pid)).ok()?;
-        let value = text
-            .lines()
-            .find_map(|line| line.strip_prefix(counter)?.strip_prefix(": "));
-        value?.parse().ok()
-    }
+/// One of the counters in `/proc/PID/io`: `rchar` or `wchar`, the bytes read or written.
+pub fn io(pid: u32, counter: &str) -> Option<u64> {
+    let text: String = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(counter)?.strip_prefix(": "));
+    value?.parse().ok()
 }
 
 /// The processes of `programs` that have not wholly ended.

@@ -43,6 +43,10 @@ pub fn control_token() -> anyhow::Result<String> {
     read(CONTROL_TOKEN)
 }
 
+pub fn superuser_password() -> anyhow::Result<String> {
+    read(SUPERUSER_PASSWORD)
+}
+
 /// Read anew each time: it can change while a node runs.
 pub fn app_password() -> anyhow::Result<String> {
     read(APP_PASSWORD)

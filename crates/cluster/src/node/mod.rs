@@ -3,6 +3,7 @@
 //! heartbeat. Nothing here depends on whether a swap succeeded, only on the records seen since, so
 //! a swap with an unknown outcome needs no special care.
 
+mod archive;
 mod clock;
 mod proof;
 mod proposal;
@@ -20,6 +21,7 @@ use crate::{
     ClusterId, Incarnation, Lineage, Lsn, Member, NodeName, Phase, Policy, Position, Record,
     Stamped, SyncRule, Term,
     api::{NodeStatus, Phases, Resignation, Standby},
+    archive::Notice,
     record::RECORD_FORMAT,
     repair::Repair,
     replay::Meter,
@@ -150,6 +152,9 @@ pub struct Node {
     clock: Clock,
     pulse: Pulse,
     audience: Audience,
+    archive: Option<Notice>,
+    /// The processes of base backups that run here.
+    backups: u32,
 }
 
 impl Node {
@@ -186,6 +191,8 @@ impl Node {
             last_takeover: None,
             pulse: Pulse::default(),
             audience: Audience::default(),
+            archive: None,
+            backups: 0,
         }
     }
 
@@ -214,6 +221,9 @@ impl Node {
         let stubborn: bool = !self.policy.needs_quorum() && self.leadership().is_some();
         if let Some(stamped) = status.record.as_ref().filter(|_| self.synced && !stubborn) {
             self.learn(stamped.clone());
+        }
+        if let Some(notice) = &status.archive {
+            self.heard_archive(notice);
         }
         let (name, offered): (NodeName, bool) = (status.name.clone(), self.upstream().is_some());
         self.crashed.remove(&name);

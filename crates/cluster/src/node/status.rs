@@ -35,6 +35,7 @@ impl Node {
             replay: self.replay.lag,
             draining: self.draining.filter(|&term| self.leads() == Some(term)),
             backend_crashed: self.backend_crashed,
+            archive: self.archive.clone(),
         }
     }
 

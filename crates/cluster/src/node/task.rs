@@ -127,7 +127,7 @@ impl Node {
             Some(Task::Require { .. } | Task::Prepare { .. } | Task::Retire)
         );
         let for_a_clone = |peer: &NodeStatus| peer.role == Role::Joining;
-        self.leadership().is_some() && (own || self.peers().any(for_a_clone))
+        self.leadership().is_some() && (own || self.backups > 0 || self.peers().any(for_a_clone))
     }
 
     /// Takes the running task's outcome, and what is on disk after it.

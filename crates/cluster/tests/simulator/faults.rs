@@ -208,7 +208,10 @@ impl World {
                 },
             ),
             Fill => host.full = true,
-            RecycleWal => host.oldest = host.flushed,
+            RecycleWal => {
+                host.oldest = host.flushed;
+                self.recycle(target);
+            }
             SwitchoverTo => {
                 let to = Some(host.name.clone());
                 self.ask(other, &Request::Switchover { to });

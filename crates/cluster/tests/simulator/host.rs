@@ -20,6 +20,7 @@ pub struct Entry {
 pub enum Purpose {
     Client,
     Proof,
+    Archive,
 }
 
 pub struct Primary {
@@ -46,6 +47,10 @@ pub struct Host {
     pub wal: Vec<Entry>,
     /// WAL before this has been recycled.
     pub oldest: usize,
+    /// The archiver can have its WAL from here on.
+    pub backlog: usize,
+    /// It has removed WAL that the archive lacked.
+    pub dropped_backlog: bool,
     /// WAL after this is lost in a power cut.
     pub flushed: usize,
     flushing: Option<(Ticket, usize)>,
@@ -75,6 +80,8 @@ impl Host {
             durable: Durable::empty(incarnation, None),
             wal: Vec::new(),
             oldest: 0,
+            backlog: 0,
+            dropped_backlog: false,
             flushed: 0,
             flushing: None,
             dirty: 0,

@@ -23,6 +23,10 @@ pub enum Violation {
     NeedlessShrink,
     /// A primary that made no progress at all outlasted its window.
     SlowToDepose,
+    /// The archive holds WAL that is not of the surviving history.
+    ArchiveParted,
+    /// WAL that the archive lacks was removed, not passed on to a clone, or never taken.
+    ArchiveGap,
     DoesNotServe,
     DoesNotHeal,
 }
@@ -30,6 +34,7 @@ pub enum Violation {
 #[derive(Default)]
 pub struct Ledger {
     acknowledged: Vec<(Term, usize, Entry)>,
+    archived: Vec<(Term, usize, Entry)>,
     promotions: Vec<(Term, Vec<Entry>)>,
 }
 
@@ -59,7 +64,16 @@ impl Ledger {
         self.promotions.push((term, wal.to_vec()));
         self.acknowledged
             .iter()
-            .try_for_each(|&commit| check(commit, term, wal))
+            .try_for_each(|&commit| check(commit, term, wal))?;
+        (self.archived.iter())
+            .try_for_each(|&record| check(record, term, wal).or(Err(Violation::ArchiveParted)))
+    }
+
+    pub fn archive(&mut self, term: Term, end: usize, entry: Entry) -> Result<(), Violation> {
+        self.archived.push((term, end, entry));
+        (self.promotions.iter()).try_for_each(|(later, wal)| {
+            check((term, end, entry), *later, wal).or(Err(Violation::ArchiveParted))
+        })
     }
 
     pub fn commits(&self) -> usize {

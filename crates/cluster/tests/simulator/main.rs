@@ -5,6 +5,7 @@
 //! more of them, from the seed `SIMULATOR_FIRST` on.
 #![allow(clippy::unwrap_used, reason = "a broken model should fail the test")]
 
+mod archive;
 mod disk;
 mod etcd;
 mod faults;
@@ -126,4 +127,18 @@ fn it_catches_a_wiped_node_founding_a_second_etcd() {
     catches(Planted::FoundsWhenAlone, |v| {
         matches!(v, Violation::SecondCluster(_))
     });
+}
+
+#[test]
+fn it_catches_archiving_what_no_quorum_has() {
+    catches(Planted::ArchivesWhatIsFlushed, |v| {
+        *v == Violation::ArchiveParted
+    });
+}
+
+#[test]
+fn it_catches_a_node_or_a_clone_without_the_archives_backlog() {
+    for planted in [Planted::KeepsNoBacklog, Planted::ClonesNoBacklog] {
+        catches(planted, |v| *v == Violation::ArchiveGap);
+    }
 }

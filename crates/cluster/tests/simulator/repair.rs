@@ -133,6 +133,8 @@ impl World {
                     (repair.spare, repair.consistent_at) = ((wal, source.histories.clone()), 0);
                 } else {
                     host.hold(wal);
+                    // pg_rewind brings the source's files of WAL, and removes the others.
+                    host.backlog = source.backlog;
                     (host.histories, repair.consistent_at) =
                         (source.histories.clone(), source.wal.len());
                 }
@@ -140,7 +142,7 @@ impl World {
             Step::Swap => {
                 let (wal, histories) = std::mem::take(&mut repair.spare);
                 host.hold(wal);
-                (host.histories, host.oldest) = (histories, 0);
+                (host.histories, host.oldest, host.backlog) = (histories, 0, host.wal.len());
             }
             Step::CatchUp => {
                 host.postgres = Postgres::Standby(None);

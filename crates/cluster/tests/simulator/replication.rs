@@ -103,9 +103,12 @@ impl World {
             .extract_if(.., has_quorum)
             .collect::<Vec<_>>()
         {
+            let host = &mut self.hosts[index];
             self.ledger.acknowledge(term, end, host.wal[end - 1])?;
             if let Some(manager) = host.manager.as_mut().filter(|_| purpose == Purpose::Proof) {
                 manager.proof_acknowledged = true;
+            } else if purpose == Purpose::Archive {
+                self.proved(index, term, end);
             }
         }
         Ok(())

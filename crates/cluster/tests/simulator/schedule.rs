@@ -1,6 +1,7 @@
 //! One seed's story: bootstrap, faults, a bare majority, and then everything mended.
 
 use crate::{
+    archive::Archiver,
     disk::Disk,
     faults::{Fault, KINDS, RANDOM},
     invariants::Violation,
@@ -84,6 +85,10 @@ fn story(world: &mut World) -> Result<Ending, Violation> {
         }
     }
     world.bootstrap()?;
+    if world.rng.random_bool(0.4) {
+        world.archiver = Some(Archiver::default());
+        world.idle()?;
+    }
     if world.rng.random_bool(0.25) {
         world.slow_down();
     }
@@ -108,6 +113,9 @@ fn story(world: &mut World) -> Result<Ending, Violation> {
             _ => world.rng.random_range(0..size),
         };
         world.inject(fault, target);
+        if let Some(archiver) = &mut world.archiver {
+            archiver.away ^= world.rng.random_bool(0.25);
+        }
         world.idle()?;
     }
 
@@ -131,7 +139,7 @@ fn story(world: &mut World) -> Result<Ending, Violation> {
 
     (0..size).for_each(|host| world.inject(Fault::Start, host));
     match world.run_until(|world| world.is_healthy() || !world.has_majority_with_data())? {
-        true if world.is_healthy() => Ok(Ending::Healthy),
+        true if world.is_healthy() => world.check_archive().map(|()| Ending::Healthy),
         // It must stay safe while it refuses to serve, too.
         true => (0..200)
             .try_for_each(|_| world.step())

@@ -1,6 +1,7 @@
 //! The hosts and the network between them. Time moves in steps, and all chance comes from one seed.
 
 use crate::{
+    archive::Archiver,
     host::Host,
     invariants::{Ledger, Violation},
 };
@@ -26,6 +27,10 @@ pub enum Planted {
     ForgetsThePromotion,
     /// An empty node that hears of no cluster starts one.
     FoundsWhenAlone,
+    /// As a plain `archive_command` does.
+    ArchivesWhatIsFlushed,
+    KeepsNoBacklog,
+    ClonesNoBacklog,
 }
 
 pub enum Message {
@@ -73,6 +78,7 @@ pub struct World {
     /// The chance that a message or a task takes far longer than usual.
     pub slowness: f64,
     pub ledger: Ledger,
+    pub archiver: Option<Archiver>,
     pub transcript: Option<Vec<String>>,
     in_flight: Vec<(u64, usize, Message)>,
     unique: u32,
@@ -98,6 +104,7 @@ impl World {
             replication_cut: Default::default(),
             slowness: 0.0,
             ledger: Ledger::default(),
+            archiver: None,
             transcript: None,
             in_flight: Vec::new(),
             unique: 0,
@@ -156,7 +163,7 @@ impl World {
             self.commit(host)?;
             self.check_one_can_commit()?;
         }
-        Ok(())
+        self.run_archiver()
     }
 
     fn deliver(&mut self, to: usize) {

@@ -1,5 +1,6 @@
 //! What a run's observations prove. Time and memory grow linearly with the operations.
 
+mod as_of;
 mod books;
 mod exactly_once;
 mod primaries;
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 use crate::{FindingKind, Outcome, Run, SessionErrors, Tally};
 
+pub use as_of::{Mismatch, as_of};
 pub use primaries::PrimarySpan;
 pub use summary::{Summary, summarise};
 

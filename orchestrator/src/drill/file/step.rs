@@ -49,7 +49,10 @@ impl Step {
         use Reading::{Bulk, Exec, Sql};
         matches!(
             self.body,
-            Body::Fault(_) | Body::Command(_) | Body::Reading(Bulk(_) | Exec { .. } | Sql(_))
+            Body::Fault(_)
+                | Body::Command(_)
+                | Body::Reading(Bulk(_) | Exec { .. } | Sql(_))
+                | Body::Control(Control::GoBack { .. })
         )
     }
 
@@ -237,5 +240,11 @@ pub enum Control {
     },
     Restack {
         restack: Stack,
+    },
+    /// Restores to so many random moments of a workload.
+    #[serde(rename = "go_back")]
+    GoBack {
+        go_back: Late<u32>,
+        workload: String,
     },
 }

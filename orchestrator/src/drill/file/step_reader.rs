@@ -18,7 +18,7 @@ const FAULTS: &str = "partition isolate cut loss throttle heal kill stop start r
                       recreate";
 const COMMANDS: &str = "scale roll switchover devral";
 const READINGS: &str = "wait check metric sql bulk http exec value pick";
-const CONTROLS: &str = "name sleep load unload restack";
+const CONTROLS: &str = "name sleep load unload restack go_back";
 const BLOCKS: &str = "repeat each together shuffle";
 
 fn verbs() -> impl Iterator<Item = &'static str> {
@@ -189,9 +189,11 @@ impl StepReader<'_> {
     fn admit(&mut self, step: &Step) -> Result<(), String> {
         match &step.body {
             Body::Control(Control::Name { name }) => self.saved.extend(name.iter().cloned()),
-            Body::Control(Control::Load { load: name } | Control::Unload { unload: name })
-                if !self.workloads.contains(name) =>
-            {
+            Body::Control(
+                Control::Load { load: name }
+                | Control::Unload { unload: name }
+                | Control::GoBack { workload: name, .. },
+            ) if !self.workloads.contains(name) => {
                 let hint = suggestion(name, self.workloads.iter().map(String::as_str));
                 return Err(format!("no workload is named `{name}`{hint}"));
             }

@@ -2,8 +2,10 @@
 
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
+use url::Url;
 
-use crate::docker::compose::Config;
+use crate::docker::compose::{Config, defined_part};
+use crate::docker::engine::Part;
 
 /// Drops `without`, frees the ports, and leaves Compose to name every container, network and volume
 /// after the project. Folders of the host become read-only.
@@ -12,6 +14,9 @@ pub fn isolate(config: &Config, without: &[&str]) -> Result<Config> {
     remove(&mut model, &["name"]);
     remove(&mut model["services"], without);
     for (name, service) in entries(&mut model, "services") {
+        if defined_part(service) == Some(Part::Archive) {
+            keep_archive_inside(service, config);
+        }
         let mode = service["network_mode"].as_str().unwrap_or_default();
         let lenders = service["volumes_from"].as_array().into_iter().flatten();
         let outside = (lenders.filter_map(Value::as_str).chain([mode]))
@@ -45,6 +50,27 @@ pub fn isolate(config: &Config, without: &[&str]) -> Result<Config> {
         remove(network, &["name", "external", "driver", "driver_opts"]);
     }
     Ok(Config(model))
+}
+
+/// A copy archives to a volume of its own, unless its S3 server is one of its services.
+fn keep_archive_inside(archiver: &mut Value, config: &Config) {
+    const S3: &str = "DEVRAL_ARCHIVE_S3_";
+    let url = archiver["environment"][format!("{S3}URL")].as_str();
+    let url: Option<Url> = url.and_then(|url| url.trim().parse().ok());
+    let is_inside =
+        url.is_some_and(|url| config.services().any(|name| Some(name) == url.host_str()));
+    if let Some(variables) = archiver["environment"]
+        .as_object_mut()
+        .filter(|_| !is_inside)
+    {
+        variables.retain(|name, _| !name.starts_with(S3));
+    }
+    let is_folder = |mount: &&mut Value| {
+        mount["type"] == "bind" && mount["target"] == "/var/lib/devral-archive"
+    };
+    for mount in items(archiver, "volumes").filter(is_folder) {
+        *mount = json!({ "type": "volume", "target": mount["target"] });
+    }
 }
 
 fn remove(object: &mut Value, keys: &[&str]) {
@@ -107,5 +133,27 @@ mod tests {
         let live = Config(json!({"services": {"web": {"network_mode": "host"}}}));
         let refusal = isolate(&live, &[]).err().unwrap().to_string();
         assert!(refusal.contains("service web uses the host's network"));
+    }
+
+    #[test]
+    fn a_copy_never_reaches_the_live_archive() {
+        let archiver = |url: &str| {
+            let model = json!({ "services": { "s3": {}, "archive": {
+                "labels": { "devral.part": "archive" },
+                "environment": { "DEVRAL_ARCHIVE_S3_URL": url, "DEVRAL_ARCHIVE_S3_KEY": "key" },
+                "volumes": [{ "type": "bind", "source": "/srv/archive", "target": "/var/lib/devral-archive" }],
+            } } });
+            isolate(&Config(model), &[]).unwrap().0["services"]["archive"].take()
+        };
+        let copy = archiver("https://s3.example.com/shop");
+        assert_eq!(copy["environment"], json!({}));
+        assert_eq!(
+            copy["volumes"],
+            json!([{ "type": "volume", "target": "/var/lib/devral-archive" }])
+        );
+        assert_eq!(
+            archiver("https://s3:9000/shop")["environment"]["DEVRAL_ARCHIVE_S3_KEY"],
+            "key"
+        );
     }
 }

@@ -3,6 +3,7 @@
 mod command;
 mod facts;
 mod fault;
+mod go_back;
 mod loads;
 mod queries;
 mod upgrade;
@@ -129,6 +130,11 @@ impl Session<'_> {
             Body::Control(Control::Load { load }) => self.load(load).await?,
             Body::Control(Control::Unload { unload }) => self.unload(unload).await?,
             Body::Control(Control::Restack { restack }) => self.restack(restack).await?,
+            Body::Control(Control::GoBack { go_back, workload }) => {
+                return self
+                    .go_back(go_back.resolve(&self.values())?, workload)
+                    .await;
+            }
             Body::Repeat(times, steps) => {
                 for _ in 0..times.resolve(&self.values())? {
                     self.run_steps(steps).await?;

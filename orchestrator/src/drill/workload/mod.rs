@@ -27,6 +27,7 @@ use tokio::time::Instant;
 use client::Client;
 pub use probes::Probes;
 pub use spec::{Kind, Spec};
+pub(super) use sql::READ_BACK;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 

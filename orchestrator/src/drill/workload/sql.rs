@@ -14,7 +14,7 @@ use super::{Performed, Setback, Spec, Targets, UniqueValues, cause, retry};
 
 const SETUP: &str = "CREATE TABLE IF NOT EXISTS devral_drill (value text NOT NULL)";
 const WRITE: &str = "INSERT INTO devral_drill VALUES ($1)";
-const READ_BACK: &str = "SELECT value FROM devral_drill";
+pub const READ_BACK: &str = "SELECT value FROM devral_drill";
 /// For each host of a URL that states none, so that a dead host does not hide the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -19,9 +19,9 @@ use devral_durable::Access;
 use futures_util::future::try_join_all;
 use serde_json::Value;
 
-use super::import::source::Source;
 use super::import::{self, Report, Request};
 use super::store;
+use super::transfer::source::Source;
 use crate::docker::compose::{Compose, Config};
 use crate::docker::engine::{Container, Part};
 use crate::docker::project::Project;
@@ -30,7 +30,7 @@ use crate::outcome::failure;
 use crate::output::Progress;
 use files::Files;
 use old::Old;
-use plan::{NODES, Plan};
+use plan::{ARCHIVE, NODES, Plan};
 use quiet::Quiet;
 
 const START_PATIENCE: Duration = Duration::from_secs(180);
@@ -132,6 +132,15 @@ impl Adoption {
                 .await
                 .err()
                 .map(|error| format!("{error:#}")),
+        );
+        // Only now, so that its first base backup holds the data, and no WAL of the copy is kept.
+        progress.step("start the archive");
+        let compose: Compose = self.files.with(&self.files.overlay);
+        let started = compose.run(&["up", "--detach", "--no-deps", ARCHIVE]).await;
+        (report.warnings).extend(
+            started
+                .err()
+                .map(|error| format!("there is no archive: {error:#}")),
         );
         Ok(report)
     }

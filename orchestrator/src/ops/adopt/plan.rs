@@ -11,15 +11,18 @@ use super::parameters::carried;
 use crate::docker::compose::Config;
 use crate::docker::engine::Container;
 use crate::ops::import::check::{self, Findings};
-use crate::ops::import::source::Source;
+use crate::ops::transfer::source::Source;
 
 pub const NODES: [&str; 3] = ["store-1", "store-2", "store-3"];
-pub const VOLUMES: [&str; 6] = [
+pub const ARCHIVE: &str = "archive";
+pub const VOLUMES: [&str; 8] = [
     "app-secrets",
     "gate",
     "store-1",
     "store-2",
     "store-3",
+    "store-archive",
+    "store-scratch",
     "store-secrets",
 ];
 pub const NETWORK: &str = "store";
@@ -165,6 +168,7 @@ fn layout_obstacles(config: &Config, old: &Old, neighbours: &[Neighbour]) -> Vec
     let mut found: Vec<String> = Vec::new();
     let taken = [
         ("services", &NODES[..]),
+        ("services", &[ARCHIVE]),
         ("volumes", &VOLUMES),
         ("networks", &[NETWORK]),
     ];
@@ -218,8 +222,8 @@ fn layout_obstacles(config: &Config, old: &Old, neighbours: &[Neighbour]) -> Vec
 mod tests {
     use super::*;
     use crate::ops::import::address::Address;
-    use crate::ops::import::source::Client;
     use crate::ops::transfer::catalog::Role;
+    use crate::ops::transfer::source::Client;
     use bollard::models::{ContainerSummary, MountPoint};
     use serde_json::json;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::ops::import::source::{Client, Facts, Source};
 use crate::ops::postgres::Server;
+use crate::ops::transfer::source::{Client, Facts, Source};
 
 /// A stopped client's sessions end a moment after it does.
 const PATIENCE: Duration = Duration::from_secs(10);

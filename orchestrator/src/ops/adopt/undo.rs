@@ -5,7 +5,7 @@ use bollard::query_parameters::{ListVolumesOptions, RemoveVolumeOptions};
 
 use super::Adoption;
 use super::files::Loading;
-use super::plan::{NETWORK, NODES, VOLUMES};
+use super::plan::{ARCHIVE, NETWORK, NODES, VOLUMES};
 use crate::docker::compose::Compose;
 use crate::docker::engine::Part;
 use crate::docker::project::Project;
@@ -17,7 +17,7 @@ pub async fn volumes(project: &Project) -> Result<Vec<String>> {
         .docker()
         .list_volumes(None::<ListVolumesOptions>)
         .await?;
-    let ours: [String; 6] = VOLUMES.map(|name| format!("{}_{name}", project.name));
+    let ours: [String; 8] = VOLUMES.map(|name| format!("{}_{name}", project.name));
     let names = listed
         .volumes
         .into_iter()
@@ -29,7 +29,10 @@ pub async fn volumes(project: &Project) -> Result<Vec<String>> {
 /// By name, since `docker compose down --volumes` would take the user's too.
 pub async fn remove_store(project: &Project) -> Result<()> {
     let docker = project.engine.docker();
-    for container in project.playing(&[Part::Gate, Part::Store]).await? {
+    for container in project
+        .playing(&[Part::Archive, Part::Gate, Part::Store])
+        .await?
+    {
         project.engine.remove(&container).await?;
     }
     for volume in volumes(project).await? {
@@ -83,7 +86,7 @@ impl Adoption {
         let service: String = quote(self.service());
         vec![
             format!(
-                "{} rm --stop --force {service} {}",
+                "{} rm --stop --force {service} {ARCHIVE} {}",
                 call(&files.with(&files.overlay)),
                 NODES.join(" ")
             ),

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use devral_durable::{Access, Draft};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::postgres::{Server, keyword};
+use super::postgres::{Server, filled_tables, keyword};
 use super::transfer::catalog::Catalog;
 use crate::docker::engine::Part;
 use crate::docker::project::Project;
@@ -90,7 +90,7 @@ pub async fn default_database(project: &Project) -> Result<&'static str> {
     if gates
         .iter()
         .any(|gate| gate.label("devral.adopted").is_some())
-        && restore::filled_tables(&Server::primary(project).await?, "app")
+        && filled_tables(&Server::primary(project).await?, "app")
             .await?
             .is_empty()
     {

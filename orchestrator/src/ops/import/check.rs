@@ -1,12 +1,10 @@
 //! What would make an import fail, or differ from its source.
 
-use std::collections::BTreeSet;
-
 use postgres_protocol::password::{md5, scram_sha_256};
 
-use super::source::{Inventory, Source};
 use crate::ops::transfer::catalog::{Database, Provider, Role, plain_locale};
 use crate::ops::transfer::plan::{Destination, Plan};
+use crate::ops::transfer::source::{Inventory, Source};
 
 /// They keep state outside what pg_dump restores, or insist on their database's name.
 const NOT_DUMPED: [&str; 3] = ["citus", "pg_cron", "timescaledb"];
@@ -127,17 +125,7 @@ impl Findings {
         if plan.databases.is_empty() {
             (self.obstacles).push("the source has no database that holds anything".to_owned());
         }
-        let needed = source.inventories.values().flat_map(|it| &it.extensions);
-        let missing: BTreeSet<&str> = (needed.filter(|name| !store.extensions.contains(*name)))
-            .map(String::as_str)
-            .collect();
-        if !missing.is_empty() {
-            let list: String = Vec::from_iter(missing).join(",");
-            self.obstacles.push(format!(
-                "the store lacks the extensions {list}; add them to DEVRAL_EXTENSIONS in .env, \
-                 then run `docker compose build store-1` and `devral roll store`"
-            ));
-        }
+        (self.obstacles).extend(store.missing_extensions(source.inventories.values()));
         for name in plan
             .replaced
             .intersection(&store.filled)

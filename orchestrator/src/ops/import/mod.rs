@@ -2,19 +2,18 @@
 
 pub mod address;
 pub mod check;
-mod compare;
-mod copy;
 mod route;
-pub mod source;
-mod space;
 mod workshop;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use devral_cluster::api::MANAGER_ROLE;
 use serde::Serialize;
 
 use super::postgres::Server;
+use super::transfer::copy::{self, Copied, Order};
 use super::transfer::plan::{Destination, Plan};
+use super::transfer::source::Source;
+use super::transfer::space::{self, Disk};
 use super::transfer::staging::{self, Ending};
 use crate::docker::engine::{Container, Part};
 use crate::docker::project::Project;
@@ -23,9 +22,6 @@ use crate::outcome::failure;
 use crate::output::Progress;
 use address::Address;
 use check::Findings;
-use copy::{Copied, Copy};
-use source::Source;
-use space::Disk;
 use workshop::Workshop;
 
 pub struct Request {
@@ -76,15 +72,23 @@ pub async fn run(
             (false, true) => Ending::ReplaceData,
             (false, false) => Ending::KeepData,
         };
+        let names = checked.plan.databases.iter().map(|it| it.name.as_str());
+        let order = Order {
+            source: &workshop.source,
+            store: &workshop.store,
+            databases: names
+                .map(|name| (name, &checked.source.inventories[name]))
+                .collect(),
+            jobs: request.jobs,
+            dry_run: request.dry_run,
+        };
         let fill = async {
-            let copied = tokio::select! {
-                copied = interrupt.or(copy(&workshop, &checked, request, progress)) => copied,
-                Err(full) = space::watch(&project.engine, &checked.disks) => Err(full),
-            };
+            let copied = copy::all(&order, &checked.disks, progress, interrupt).await;
             workshop.close().await;
             copied.map(|copied| report.databases = copied)
         };
-        staging::transfer(project, &primary, &checked.plan, ending, interrupt, fill).await?;
+        let find = async || Server::primary(project).await;
+        staging::transfer(find, &primary, &checked.plan, ending, interrupt, fill).await?;
         Ok(report)
     };
     let report: Result<Report> = import.await;
@@ -161,46 +165,4 @@ pub fn refuse(obstacles: &[String]) -> Result<()> {
             obstacles.join("\n- ")
         ))),
     }
-}
-
-async fn copy(
-    workshop: &Workshop,
-    checked: &Checked,
-    request: &Request,
-    progress: &Progress,
-) -> Result<Vec<Copied>> {
-    // Every database's definitions come before any data, so that all their errors show at once.
-    let (mut copies, mut errors): (Vec<Copy<'_>>, Vec<String>) = Default::default();
-    for (index, database) in checked.plan.databases.iter().enumerate() {
-        let name: &str = &database.name;
-        progress.step(format!("{name}: create the tables"));
-        let copy = Copy::begin(
-            workshop,
-            name,
-            staging::covered(index),
-            &checked.source.inventories[name],
-        )
-        .await;
-        let copy: Copy<'_> = copy.with_context(|| format!("cannot dump {name:?}"))?;
-        errors.extend(copy.define("pre-data", 1).await?);
-        if request.dry_run {
-            errors.extend(copy.define("post-data", 1).await?);
-        }
-        copies.push(copy);
-    }
-    refuse(&errors)?;
-    let mut copied: Vec<Copied> = Vec::new();
-    for copy in copies.iter().filter(|_| !request.dry_run) {
-        let name: &str = copy.name;
-        let fill = async {
-            progress.step(format!("{name}: copy the data"));
-            copy.load(request.jobs, progress).await?;
-            progress.step(format!("{name}: build the indexes and constraints"));
-            refuse(&copy.define("post-data", request.jobs).await?)
-        };
-        let ((), theirs) = tokio::try_join!(fill, copy.source_fingerprints())?;
-        progress.step(format!("{name}: compare the copy with the source"));
-        copied.push(copy.compare(&theirs).await?);
-    }
-    Ok(copied)
 }

@@ -29,21 +29,26 @@ pub fn render(app: Option<&App>) -> Result<String> {
     fill(TEMPLATE, json!({ "sources": SOURCES, "app": app }))
 }
 
-/// Renders a template that takes parts of the stack's own compose.yaml.
+/// Renders a template that takes parts of the stack's own compose.yaml, and of its archive's overlay.
 pub fn fill(template: &str, values: Value) -> Result<String> {
-    let own = stack::files()?
-        .into_iter()
-        .find(|file| file.name == Path::new("compose.yaml"));
-    let stack: String = String::from_utf8(own.context("this binary has no stack")?.contents)?;
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.add_function(
-        "between",
-        move |after: Option<String>, before: Option<String>| {
-            between(&stack, after.as_deref(), before.as_deref())
-        },
-    );
+    let files: Vec<stack::File> = stack::files()?;
+    for (function, name) in [
+        ("between", "compose.yaml"),
+        ("of_archive", "compose/archive.yaml"),
+    ] {
+        let file = files.iter().find(|file| file.name == Path::new(name));
+        let yaml: String =
+            String::from_utf8(file.context("this binary has no stack")?.contents.clone())?;
+        environment.add_function(
+            function,
+            move |after: Option<String>, before: Option<String>| {
+                between(&yaml, after.as_deref(), before.as_deref())
+            },
+        );
+    }
     Ok(environment.render_str(template, Serde(values))?)
 }
 

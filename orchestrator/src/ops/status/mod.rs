@@ -3,6 +3,8 @@
 pub mod site;
 pub mod swarm;
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 use devral_cluster::Term;
 use devral_cluster::api::{ClusterStatus, NoPrimary, NodeSummary, Role};
@@ -12,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::docker::engine::{Container, Part, State};
 use crate::docker::project::Project;
+use crate::ops::archive::picture;
 use crate::ops::scale::{self, Condition};
 use crate::ops::store;
 use crate::output::table;
@@ -63,7 +66,10 @@ impl Status {
         };
         let (replicas, store) = tokio::join!(replicas, store);
         let down = containers.iter().filter(|one| {
-            matches!(one.as_part(), Some(Part::Gate | Part::Distributor)) && !one.is_running()
+            matches!(
+                one.as_part(),
+                Some(Part::Gate | Part::Distributor | Part::Archive)
+            ) && !one.is_running()
         });
         let down = down.map(|one| one.service.clone()).collect();
         Ok(Self {
@@ -135,6 +141,7 @@ pub fn store_text(store: &ClusterStatus) -> String {
             .copies
             .map(|copies| format!("Copies of each commit: at least {copies}")),
     );
+    lines.extend((store.archive.iter()).map(|it| picture::summary(it, SystemTime::now().into())));
     if store.paused
         && !store
             .warnings
@@ -227,5 +234,6 @@ fn silent(nodes: &[&Container], error: &anyhow::Error) -> ClusterStatus {
         warnings: Vec::new(),
         unsafe_mode: None,
         last_takeover: None,
+        archive: None,
     }
 }

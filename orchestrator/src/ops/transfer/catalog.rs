@@ -6,7 +6,7 @@ use anyhow::Result;
 use devral_cluster::api::MANAGER_ROLE;
 use serde::{Deserialize, Serialize};
 
-use super::staging::{COVER, is_covered};
+use super::names::{COVER, is_covered};
 use crate::ops::postgres::{Server, USERS_SCHEMA};
 
 /// The roles as which nodes reach each other.
@@ -129,6 +129,27 @@ impl Catalog {
             if !is_open || !server.json::<bool>(name, &is_used).await? {
                 self.databases.retain(|database| database.name != name);
             }
+        }
+        Ok(())
+    }
+
+    /// Leaves out the passwords that come from a setting, which belong to a cluster and not to its
+    /// data. In release 0.1, which lacks the manager's role, those of `app` and `postgres` always do.
+    pub async fn drop_set_passwords(&mut self, store: &Server) -> Result<()> {
+        let set: String = format!(
+            "SELECT to_regclass('devral.app_setting') IS NOT NULL AS has_tables \\gset
+            \\if :has_tables
+                SELECT to_json(ARRAY(SELECT verifier FROM devral.app_setting
+                    UNION SELECT rolpassword FROM pg_authid WHERE rolname = '{MANAGER_ROLE}'));
+            \\else
+                SELECT 'null';
+            \\endif"
+        );
+        let set: Option<Vec<String>> = store.json("postgres", &set).await?;
+        for role in
+            (self.roles.iter_mut()).filter(|it| ["app", "postgres"].contains(&it.name.as_str()))
+        {
+            (role.password).take_if(|stored| set.as_ref().is_none_or(|set| set.contains(stored)));
         }
         Ok(())
     }

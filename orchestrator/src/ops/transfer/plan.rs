@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::catalog::{Catalog, Database, Membership, OWN_ROLES, Role, Setting, plain_locale};
-use crate::ops::backup::restore::filled_tables;
-use crate::ops::postgres::Server;
+use super::source::Inventory;
+use crate::ops::postgres::{Server, filled_tables};
 
 /// What the store has.
 #[derive(Default)]
@@ -38,6 +38,24 @@ impl Destination {
             locales: locales.lines().map(plain_locale).collect(),
             parameters,
             extensions,
+        })
+    }
+
+    /// The obstacle, if it lacks any that these databases have.
+    pub fn missing_extensions<'a>(
+        &self,
+        databases: impl Iterator<Item = &'a Inventory>,
+    ) -> Option<String> {
+        let needed = databases.flat_map(|it| &it.extensions);
+        let missing: BTreeSet<&str> = (needed.filter(|name| !self.extensions.contains(*name)))
+            .map(String::as_str)
+            .collect();
+        (!missing.is_empty()).then(|| {
+            format!(
+                "the store lacks the extensions {}; add them to DEVRAL_EXTENSIONS in .env, \
+                 then run `docker compose build store-1` and `devral roll store`",
+                Vec::from_iter(missing).join(",")
+            )
         })
     }
 }

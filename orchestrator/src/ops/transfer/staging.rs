@@ -1,43 +1,18 @@
 //! Runs a transfer so that it happens whole or not at all.
-//!
-//! What arrives is *covered*: a database has a name of devral's, and a role a mark and no login. So
-//! whatever is covered can be removed, also by a later command if this one was killed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use super::names::{COVER, DESK, PREFIX, RAISED, covered};
 use super::plan::Plan;
 use super::statements;
-use crate::docker::project::Project;
 use crate::interrupt::Interrupt;
-use crate::ops::backup::restore::filled_tables;
-use crate::ops::postgres::{APPLICATION, PSQL, Server};
-use crate::ops::store;
+use crate::ops::postgres::{APPLICATION, PSQL, Server, filled_tables};
 use crate::outcome::failure;
-
-const PREFIX: &str = "devral_transfer_";
-pub(super) const DESK: &str = "devral_transfer_desk";
-/// The comment of a covered role.
-pub(super) const COVER: &str = "devral: not yet transferred";
-/// The setting of a role that is a superuser only if the transfer ends well.
-pub(super) const RAISED: &str = "devral.raised";
 
 /// A takeover may be what ended the transfer.
 const PRIMARY_PATIENCE: Duration = Duration::from_secs(30);
-
-/// The name under which a plan's database is filled.
-pub fn covered(index: usize) -> String {
-    format!("{PREFIX}{index}")
-}
-
-pub(super) fn set_aside(index: usize) -> String {
-    format!("{PREFIX}old_{index}")
-}
-
-pub fn is_covered(database: &str) -> bool {
-    database.starts_with(PREFIX)
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
@@ -48,9 +23,9 @@ pub enum Ending {
     ReplaceData,
 }
 
-/// `fill` loads the covered databases, and heeds the interrupt.
+/// `fill` loads the covered databases, and heeds the interrupt. `find` gives whichever node is the primary.
 pub async fn transfer(
-    project: &Project,
+    find: impl AsyncFn() -> Result<Server>,
     primary: &Server,
     plan: &Plan,
     ending: Ending,
@@ -61,7 +36,7 @@ pub async fn transfer(
         primary.sql("postgres", &statements::stage(plan)).await?;
         fill.await?;
         // A copy through the gate can outlast a takeover.
-        let primary: Server = Server::primary(project).await?;
+        let primary: Server = find().await?;
         (interrupt.or(prepare_to_replace(&primary, plan, ending))).await?;
         anyhow::Ok(primary)
     };
@@ -77,7 +52,7 @@ pub async fn transfer(
                 ))
             }),
     };
-    if let Err(error) = sweep_wherever(project).await {
+    if let Err(error) = sweep_wherever(&find).await {
         crate::output::warn(&[format!(
             "databases named {PREFIX}* are left over, and the next import or whole restore removes them: {error:#}"
         )]);
@@ -105,12 +80,16 @@ async fn prepare_to_replace(primary: &Server, plan: &Plan, ending: Ending) -> Re
     Ok(())
 }
 
-async fn sweep_wherever(project: &Project) -> Result<()> {
-    store::wait_until(project, "a primary", PRIMARY_PATIENCE, |it| {
-        it.primary.is_some()
-    })
-    .await?;
-    sweep(&Server::primary(project).await?).await
+async fn sweep_wherever(find: &impl AsyncFn() -> Result<Server>) -> Result<()> {
+    let began: Instant = Instant::now();
+    loop {
+        match find().await {
+            Err(_) if began.elapsed() < PRIMARY_PATIENCE => {
+                tokio::time::sleep(Duration::from_millis(250)).await
+            }
+            primary => return sweep(&primary?).await,
+        }
+    }
 }
 
 /// Removes all that is covered. Its caller holds the project's lock.

@@ -1,8 +1,8 @@
 //! The SQL that brings a plan's roles and databases in under cover, and then uncovers them.
 
 use super::catalog::{Database, Membership, Provider, Role, Setting};
+use super::names::{COVER, DESK, RAISED, covered, set_aside};
 use super::plan::Plan;
-use super::staging::{COVER, DESK, RAISED, covered, set_aside};
 use crate::ops::postgres::{identifier, literal};
 
 /// Their stored values are lists of quoted names, which `SET` wants one by one.

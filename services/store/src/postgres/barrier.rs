@@ -1,10 +1,10 @@
-//! The barrier that a gate of release 0.1 asks for: a new commit. WAL is flushed in order, so once that has its quorum, all
-//! earlier commits of the same term have theirs.
+//! A new commit, which the archiver and a gate of release 0.1 ask for. WAL is flushed in order, so once that has its
+//! quorum, all earlier commits of the same term have theirs.
 
-use super::session::Session;
+use super::{server::lsn_at, session::Session};
 use crate::brain::Brain;
-use anyhow::ensure;
-use devral_cluster::{Term, node::Node};
+use anyhow::{Context, ensure};
+use devral_cluster::{Lsn, Term, node::Node};
 use tokio::sync::Mutex;
 
 /// A commit that waits for the standbys like any other, but locks and leaves nothing.
@@ -16,12 +16,14 @@ pub struct Barrier {
 }
 
 impl Barrier {
+    /// Returns a position within that commit's transaction.
+    ///
     /// A commit of a later term says nothing of `term`'s: this node may have been rewound between.
-    pub async fn pass(&self, brain: &Brain, term: Term) -> anyhow::Result<()> {
+    pub async fn pass(&self, brain: &Brain, term: Term) -> anyhow::Result<Lsn> {
         let leads = || brain.ask(Node::leads) == Some(term);
         ensure!(leads(), "this node is not the primary of term {term}");
-        self.session.lock().await.rows(EMPTY_WRITE).await?;
+        let row = self.session.lock().await.rows(EMPTY_WRITE).await?.pop();
         ensure!(leads(), "term {term} has ended");
-        Ok(())
+        lsn_at(&row.context("no row")?, 0)?.context("no position")
     }
 }

@@ -15,6 +15,8 @@ const PASSWORD_FILE: &str = "/tmp/pgpass";
 /// What `initdb` chose for the cluster's locale. It is among the data, so that every copy has it.
 /// A cluster from release 0.1 has none, and keeps the values that its indexes were built with.
 pub const LOCALE_FILE: &str = "/var/lib/devral/pgdata/locale.conf";
+/// What the archive needs kept. It is written by another thread, and so is a file of its own.
+pub const BACKLOG_FILE: &str = "/tmp/backlog.conf";
 const KEY_FILE: &str = "/tmp/tls.key";
 
 /// Slots beyond the app's limit: for the manager, rebuilds and operators.
@@ -79,6 +81,8 @@ pub struct Conf {
     transport: String,
     /// The kind of `pg_hba.conf` line for connections over the network.
     host: &'static str,
+    /// `wal_keep_size`, in bytes.
+    pub usual_wal: u64,
 }
 
 impl Conf {
@@ -130,18 +134,21 @@ impl Conf {
                 "hostssl"
             }
         };
-        let conf = Self {
+        let mut conf = Self {
             current: fixed.clone(),
             fixed,
             transport,
             host,
+            usual_wal: 0,
         };
+        files::write_durably(BACKLOG_FILE, "", 0o600)?;
         conf.write()?;
         let mut check = Command::new("postgres");
-        check.args(["-C", "port", "-D", SOCKET_DIR]);
-        processes::run(&mut check, "")
+        check.args(["-C", "wal_keep_size", "-D", SOCKET_DIR]);
+        let megabytes: String = processes::run(&mut check, "")
             .await
             .context("PostgreSQL refuses DEVRAL_POSTGRES_PARAMETERS")?;
+        conf.usual_wal = megabytes.trim().parse::<u64>()? << 20;
         Ok(conf)
     }
 
@@ -216,7 +223,11 @@ impl Conf {
             true => format!("include_if_exists = '{LOCALE_FILE}'\n"),
             false => String::new(),
         };
-        files::write_durably(CONFIG_FILE, &(locale + &self.current.render()), 0o600)
+        let text: String = format!(
+            "{locale}{}include = '{BACKLOG_FILE}'\n",
+            self.current.render()
+        );
+        files::write_durably(CONFIG_FILE, &text, 0o600)
     }
 }
 

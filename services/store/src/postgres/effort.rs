@@ -42,8 +42,6 @@ fn trickles(process: &processes::Process) -> bool {
 
 /// A server that waits for WAL reads the same page again and again.
 fn bytes(process: &processes::Process) -> u64 {
-    let read: Option<u64> = process
-        .io("rchar")
-        .filter(|_| process.program != "postgres");
-    read.unwrap_or(0) + process.io("wchar").unwrap_or(0)
+    let read = processes::io(process.pid, "rchar").filter(|_| process.program != "postgres");
+    read.unwrap_or(0) + processes::io(process.pid, "wchar").unwrap_or(0)
 }

@@ -16,13 +16,16 @@ mod roles;
 mod server;
 mod session;
 mod source;
-mod spare;
+pub mod spare;
 mod survey;
-mod wal;
+pub mod wal;
 
 pub use barrier::Barrier;
+pub use conf::SESSION_OPTIONS;
 pub use credentials::Registry;
 pub use driver::Driver;
 pub use pace::pace_checkpoints;
 pub use proof::prove;
 pub use roles::change_password;
+pub use server::keep_wal;
+pub use session::Session;

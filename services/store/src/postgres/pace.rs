@@ -33,11 +33,11 @@ pub async fn pace_checkpoints(brain: &Brain) {
 async fn pace() -> Option<()> {
     sleep(SLICE).await;
     let checkpointer: processes::Process = processes::auxiliary("checkpointer")?;
-    let mut drained: u64 = checkpointer.io("wchar")?;
+    let mut drained: u64 = processes::io(checkpointer.pid, "wchar")?;
     let mut scratch: Option<File> = None;
     loop {
         sleep(SLICE).await;
-        let written: u64 = checkpointer.io("wchar")?;
+        let written: u64 = processes::io(checkpointer.pid, "wchar")?;
         if written < drained + BURST {
             continue;
         }

@@ -1,7 +1,7 @@
 //! The PostgreSQL process, and the manager's session with it.
 
 use super::{
-    conf::{CONFIG_FILE, Conf, Feed, SOCKET_DIR},
+    conf::{BACKLOG_FILE, CONFIG_FILE, Conf, Feed, SOCKET_DIR},
     control_file::ControlFile,
     session::Session,
 };
@@ -183,10 +183,35 @@ impl Server {
 }
 
 /// The postmaster writes its state to a file, and a look at that leaves no line in the log.
+fn postmaster_state() -> String {
+    std::fs::read_to_string(format!("{PGDATA}/postmaster.pid")).unwrap_or_default()
+}
+
 pub fn takes_queries() -> bool {
-    let state: String =
-        std::fs::read_to_string(format!("{PGDATA}/postmaster.pid")).unwrap_or_default();
-    state.lines().any(|line| line.trim() == "ready")
+    postmaster_state()
+        .lines()
+        .any(|line| line.trim() == "ready")
+}
+
+/// Has PostgreSQL keep so many bytes of WAL, or else its usual amount. No replication slot would do:
+/// none can begin in the past, and a repair loses it.
+pub fn keep_wal(bytes: Option<u64>) -> anyhow::Result<()> {
+    let line = |bytes: u64| format!("wal_keep_size = '{}MB'\n", bytes >> 20);
+    let text: String = bytes.map(line).unwrap_or_default();
+    if std::fs::read_to_string(BACKLOG_FILE)? == text {
+        return Ok(());
+    }
+    files::write_durably(BACKLOG_FILE, &text, 0o600)?;
+    // A postmaster writes its number once it handles signals. One that was killed leaves it behind.
+    let pid: Option<u32> = (postmaster_state().lines().next()).and_then(|line| line.parse().ok());
+    if let Some(pid) = pid.filter(|&pid| {
+        processes::running(&["postgres"])
+            .iter()
+            .any(|it| it.pid == pid)
+    }) {
+        processes::signal(pid, Signal::SIGHUP);
+    }
+    Ok(())
 }
 
 pub fn lsn_at(row: &SimpleQueryRow, column: usize) -> anyhow::Result<Option<Lsn>> {

@@ -7,7 +7,7 @@ use crate::{
 use std::{fs, path::Path};
 use tokio::process::Command;
 
-const PREFIX: &str = "spare-";
+pub const PREFIX: &str = "spare-";
 
 /// What a copy needs beyond the size of the databases: its WAL, and room for both copies to work.
 const HEADROOM: u64 = 256 << 20;

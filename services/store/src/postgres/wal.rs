@@ -2,15 +2,16 @@
 
 use crate::files::{self, PG_WAL};
 use anyhow::Context;
-use devral_cluster::{Fork, Lsn, Term, Timeline};
+use devral_cluster::{
+    Fork, Lsn, Term, Timeline,
+    archive::{SEGMENT_BYTES as SEGMENT, Segment},
+};
 use std::{
     fs::{self, File},
     os::unix::fs::FileExt,
 };
 
-/// A promotion copies the last segment and each standby fetches it again, so small ones are quick.
-pub const SEGMENT_MEGABYTES: u64 = 4;
-const SEGMENT: u64 = SEGMENT_MEGABYTES << 20;
+pub const SEGMENT_MEGABYTES: u64 = SEGMENT >> 20;
 const PAGE: u64 = 8192;
 
 const DIVERGED: &str = "/var/lib/devral/diverged";
@@ -21,15 +22,15 @@ const DIVERGED_SEGMENTS: usize = 16;
 fn segments() -> anyhow::Result<Vec<(Lsn, String)>> {
     let named = files::names(PG_WAL)?
         .into_iter()
-        .filter_map(|name| Some((segment_start(&name)?, name)));
+        .filter_map(|name| Some((Segment::named(&name)?.start, name)));
     let mut segments: Vec<(Lsn, String)> = named.collect();
     segments.sort();
     Ok(segments)
 }
 
-fn segment_start(name: &str) -> Option<Lsn> {
-    let part = |at: usize| u64::from_str_radix(name.get(at..at + 8)?, 16).ok();
-    (name.len() == 24).then_some(Lsn((part(8)? << 32) + part(16)? * SEGMENT))
+/// What the segments take. A node with no data has none.
+pub fn bytes() -> u64 {
+    segments().map_or(0, |segments| segments.len() as u64 * SEGMENT)
 }
 
 pub fn oldest() -> anyhow::Result<Lsn> {
@@ -144,16 +145,6 @@ pub fn cut(end: Lsn) -> anyhow::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_segment_name_gives_its_start() {
-        assert_eq!(
-            segment_start("000000070000000200000003"),
-            Some(Lsn((2 << 32) + 3 * SEGMENT))
-        );
-        assert_eq!(segment_start("00000007.history"), None);
-        assert_eq!(segment_start("000000070000000200000003.partial"), None);
-    }
 
     #[test]
     fn the_last_line_of_a_history_is_the_fork() {

@@ -16,7 +16,7 @@ use super::opened::{self, Opened};
 use crate::docker::engine::ExecOutput;
 use crate::docker::project::Project;
 use crate::interrupt::Interrupt;
-use crate::ops::postgres::{Server, identifier, keyword};
+use crate::ops::postgres::{Server, filled_tables, identifier, keyword};
 use crate::ops::store;
 use crate::ops::transfer::catalog::{Catalog, Database};
 use crate::outcome::failure;
@@ -25,12 +25,6 @@ use sql::Heir;
 
 const LOAD: &str = include_str!("load.bash");
 const BUFFER: usize = 1 << 16;
-
-/// The tables of a database that hold a row.
-pub async fn filled_tables(primary: &Server, database: &str) -> Result<Vec<String>> {
-    let query: String = format!("SELECT to_json(ARRAY({}))", sql::filled_tables());
-    primary.json(database, &query).await
-}
 
 /// A restore that has been checked and has changed nothing yet.
 pub struct Restore {

@@ -1,22 +1,6 @@
 //! The statements that a restore runs before and after those of the file.
 
-use crate::ops::postgres::{USERS_SCHEMA, identifier};
-
-fn tables() -> String {
-    format!(
-        "(SELECT schemaname, tablename FROM pg_tables) AS tables (nspname, relname) WHERE {USERS_SCHEMA}"
-    )
-}
-
-/// The tables that hold a row. Empty ones are no data: apps create them at start.
-pub fn filled_tables() -> String {
-    format!(
-        "SELECT format('%I.%I', nspname, relname) FROM {}
-           AND query_to_xml(format('SELECT 1 AS one FROM %I.%I LIMIT 1', nspname, relname), false, true, '')::text <> ''
-         ORDER BY 1",
-        tables()
-    )
-}
+use crate::ops::postgres::{USERS_SCHEMA, filled_tables_query, identifier, users_tables};
 
 /// Locked before anything is read, so no row and no large object arrives unseen.
 fn lock() -> String {
@@ -25,7 +9,7 @@ fn lock() -> String {
             EXECUTE coalesce((SELECT 'LOCK ' || string_agg(format('%I.%I', nspname, relname), ', ') FROM {}), 'SELECT');
         END $$;
         LOCK pg_largeobject, pg_largeobject_metadata IN EXCLUSIVE MODE;",
-        tables()
+        users_tables()
     )
 }
 
@@ -86,7 +70,7 @@ pub fn opening(over_data: bool, heir: Option<&Heir>) -> String {
         true => String::new(),
         false => format!(
             "DO $$ BEGIN IF EXISTS ({}) THEN RAISE 'the database holds data; pass --yes to replace it'; END IF; END $$;",
-            filled_tables()
+            filled_tables_query()
         ),
     };
     // Extensions need a superuser. No other session sees the heir as one.

@@ -3,13 +3,13 @@
 mod file;
 
 use anyhow::{Context, Result};
-use devral_cluster::api::MANAGER_ROLE;
 
 use super::{Input, Output};
 use crate::docker::project::Project;
 use crate::interrupt::Interrupt;
 use crate::ops::postgres::{Server, bash};
 use crate::ops::transfer::catalog::{Catalog, OWN_ROLES};
+use crate::ops::transfer::names::covered;
 use crate::ops::transfer::plan::{Destination, Plan};
 use crate::ops::transfer::staging::{self, Ending};
 use crate::outcome::failure;
@@ -23,8 +23,6 @@ const PIPE: usize = 1 << 16;
 const LOAD: &str =
     r#"pg_restore --exit-on-error --no-subscriptions --dbname="$1" && cat >/dev/null"#;
 
-const APP_SETTING: &str = "SELECT to_json(ARRAY(SELECT verifier FROM devral.app_setting))";
-
 pub(super) async fn back_up(primary: &Server, output: &mut Output) -> Result<()> {
     let mut catalog: Catalog = Catalog::read(primary, "postgres").await?;
     catalog.drop_unused(primary).await?;
@@ -34,19 +32,8 @@ pub(super) async fn back_up(primary: &Server, output: &mut Output) -> Result<()>
             "the database {name:?} takes no connection, and is left out"
         )]);
     }
-    // A password that comes from a setting belongs to the cluster, and not to its data.
-    // In release 0.1, which lacks the manager's role, both always do.
-    let mut settings: Vec<String> = Vec::new();
-    if let Some(manager) = catalog.role(MANAGER_ROLE) {
-        settings = primary.json("postgres", APP_SETTING).await?;
-        settings.extend(manager.password.clone());
-    }
+    catalog.drop_set_passwords(primary).await?;
     (catalog.roles).retain(|role| !OWN_ROLES.contains(&role.name.as_str()));
-    for role in &mut catalog.roles {
-        let is_devrals: bool = ["app", "postgres"].contains(&role.name.as_str());
-        (role.password)
-            .take_if(|stored| is_devrals && (settings.is_empty() || settings.contains(stored)));
-    }
 
     let names: Vec<String> = catalog.databases.iter().map(|it| it.name.clone()).collect();
     let mut writer: Writer<'_> = Writer::start(output, catalog).await?;
@@ -102,7 +89,7 @@ impl WholeRestore {
         let fill = async {
             for (index, database) in plan.databases.iter().enumerate() {
                 progress.step(format!("restore the database {}", database.name));
-                let covered: String = staging::covered(index);
+                let covered: String = covered(index);
                 let conninfo: String = primary.conninfo(&covered);
                 let (ours, mut theirs) = tokio::io::duplex(PIPE);
                 let load = async {
@@ -120,7 +107,7 @@ impl WholeRestore {
             reader.finish()
         };
         staging::transfer(
-            project,
+            async || Server::primary(project).await,
             &primary,
             &plan,
             ending,

@@ -73,6 +73,11 @@ impl Driver {
         })
     }
 
+    /// The bytes of WAL that PostgreSQL keeps with no archive.
+    pub fn usual_wal(&self) -> u64 {
+        self.server.conf.usual_wal
+    }
+
     pub async fn run(&mut self) {
         let brain: Brain = self.brain.clone();
         let mut backoff: Duration = Duration::ZERO;

@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 
 use crate::docker::engine::{Container, Engine};
 
-/// An import stops when less is free. At 200 MB a second, that is what arrives between two looks.
+/// A transfer stops when less is free. At 200 MB a second, that is what arrives between two looks.
 const RESERVE: u64 = 256 << 20;
 const LOOK: Duration = Duration::from_secs(1);
 

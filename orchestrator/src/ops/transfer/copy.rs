@@ -1,4 +1,4 @@
-//! Copies one database with PostgreSQL's own tools, all from one snapshot. Data is streamed, and
+//! Copies databases with PostgreSQL's own tools, each from one snapshot. Data is streamed, and
 //! only the definitions are kept in a file.
 
 use std::cell::Cell;
@@ -9,17 +9,19 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::compare::{self, Fingerprints, LARGE_OBJECTS, Sequences};
+use super::names::covered;
 use super::source::{Inventory, Table};
-use super::workshop::Workshop;
+use super::space::{self, Disk};
 use crate::docker::engine::ExecOutput;
-use crate::ops::postgres::{PSQL, literal};
+use crate::interrupt::Interrupt;
+use crate::ops::postgres::{PSQL, Server, literal};
 use crate::output::Progress;
 
-/// The session stays open, and so the snapshot valid, for as long as the workshop runs.
+/// The session stays open, and so the snapshot valid, for as long as its container and its server run.
 const HOLD_SNAPSHOT: &str = r#"
     exec 3< <(exec $PSQL --dbname="$1" 2>"/tmp/$2.error" < <(exec 2>/dev/null
         echo 'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot();'
-        exec sleep infinity))
+        while sleep 2; do echo ';' || exit; done))
     read -r name <&3 || { cat "/tmp/$2.error" >&2; exit 1; }
     printf %s "$name""#;
 
@@ -45,10 +47,72 @@ pub struct Copied {
     pub large_objects: u64,
 }
 
-pub struct Copy<'a> {
-    workshop: &'a Workshop,
-    pub name: &'a str,
-    /// The store's name for it, until the import is whole.
+/// Both servers are reached from one container.
+pub struct Order<'a> {
+    pub source: &'a Server,
+    pub store: &'a Server,
+    /// By the source's names, in the order of the plan.
+    pub databases: Vec<(&'a str, &'a Inventory)>,
+    pub jobs: usize,
+    /// Only the definitions.
+    pub dry_run: bool,
+}
+
+/// Fills the covered databases, and compares each with its source.
+pub async fn all(
+    order: &Order<'_>,
+    disks: &[Disk],
+    progress: &Progress,
+    interrupt: &Interrupt,
+) -> Result<Vec<Copied>> {
+    tokio::select! {
+        copied = interrupt.or(each(order, progress)) => copied,
+        Err(full) = space::watch(&order.store.engine, disks) => Err(full),
+    }
+}
+
+async fn each(order: &Order<'_>, progress: &Progress) -> Result<Vec<Copied>> {
+    let refuse = |errors: Vec<String>| {
+        ensure!(
+            errors.is_empty(),
+            "these definitions fail:\n- {}",
+            errors.join("\n- ")
+        );
+        Ok(())
+    };
+    // Every database's definitions come before any data, so that all their errors show at once.
+    let (mut copies, mut errors): (Vec<Copy<'_>>, Vec<String>) = Default::default();
+    for (index, &(name, inventory)) in order.databases.iter().enumerate() {
+        progress.step(format!("{name}: create the tables"));
+        let copy = Copy::begin(order, name, covered(index), inventory).await;
+        let copy: Copy<'_> = copy.with_context(|| format!("cannot dump {name:?}"))?;
+        errors.extend(copy.define("pre-data", 1).await?);
+        if order.dry_run {
+            errors.extend(copy.define("post-data", 1).await?);
+        }
+        copies.push(copy);
+    }
+    refuse(errors)?;
+    let mut copied: Vec<Copied> = Vec::new();
+    for copy in copies.iter().filter(|_| !order.dry_run) {
+        let name: &str = copy.name;
+        let fill = async {
+            progress.step(format!("{name}: copy the data"));
+            copy.load(order.jobs, progress).await?;
+            progress.step(format!("{name}: build the indexes and constraints"));
+            refuse(copy.define("post-data", order.jobs).await?)
+        };
+        let ((), theirs) = tokio::try_join!(fill, copy.source_fingerprints())?;
+        progress.step(format!("{name}: compare the copy with the source"));
+        copied.push(copy.compare(&theirs).await?);
+    }
+    Ok(copied)
+}
+
+struct Copy<'a> {
+    order: &'a Order<'a>,
+    name: &'a str,
+    /// The store's name for it, until the transfer is whole.
     covered: String,
     inventory: &'a Inventory,
     snapshot: String,
@@ -57,21 +121,21 @@ pub struct Copy<'a> {
 
 impl<'a> Copy<'a> {
     /// Takes the snapshot, and dumps the definitions.
-    pub async fn begin(
-        workshop: &'a Workshop,
+    async fn begin(
+        order: &'a Order<'a>,
         name: &'a str,
         covered: String,
         inventory: &'a Inventory,
     ) -> Result<Self> {
         let mut copy = Self {
-            sequences: compare::sequences(&workshop.source, name).await?,
+            sequences: compare::sequences(order.source, name).await?,
             snapshot: String::new(),
-            workshop,
+            order,
             name,
             covered,
             inventory,
         };
-        let source: String = workshop.source.conninfo(name);
+        let source: String = order.source.conninfo(name);
         copy.snapshot = copy
             .run(HOLD_SNAPSHOT, &[&source, &copy.covered])
             .await?
@@ -87,7 +151,7 @@ impl<'a> Copy<'a> {
 
     async fn run(&self, script: &str, arguments: &[&str]) -> Result<ExecOutput> {
         let script: String = format!("PSQL='{PSQL}'\n{script}");
-        self.workshop.store.shell(&script, arguments).await
+        self.order.store.shell(&script, arguments).await
     }
 
     fn selection(&self) -> Vec<String> {
@@ -106,10 +170,10 @@ impl<'a> Copy<'a> {
     }
 
     /// Restores the definitions of a section, `pre-data` or `post-data`, and returns every error.
-    pub async fn define(&self, section: &str, jobs: usize) -> Result<Vec<String>> {
+    async fn define(&self, section: &str, jobs: usize) -> Result<Vec<String>> {
         let script =
             r#"pg_restore --no-tablespaces --dbname="$1" --section="$3" --jobs="$4" "/tmp/$2""#;
-        let store: String = self.workshop.store.conninfo(&self.covered);
+        let store: String = self.order.store.conninfo(&self.covered);
         let ended: ExecOutput = self
             .run(script, &[&store, &self.covered, section, &jobs.to_string()])
             .await?;
@@ -138,8 +202,8 @@ impl<'a> Copy<'a> {
         Ok(errors)
     }
 
-    pub async fn load(&self, jobs: usize, progress: &Progress) -> Result<()> {
-        let (source, store) = (&self.workshop.source, &self.workshop.store);
+    async fn load(&self, jobs: usize, progress: &Progress) -> Result<()> {
+        let (source, store) = (self.order.source, self.order.store);
         let (source, store) = (source.conninfo(self.name), store.conninfo(&self.covered));
         let large: &[Table] = &self.inventory.large_tables;
         let opening: String = format!("{} {AS_IN_A_DUMP}", self.in_snapshot());
@@ -190,13 +254,13 @@ impl<'a> Copy<'a> {
             .await
     }
 
-    pub async fn source_fingerprints(&self) -> Result<Fingerprints> {
-        compare::fingerprints(&self.workshop.source, self.name, &self.in_snapshot()).await
+    async fn source_fingerprints(&self) -> Result<Fingerprints> {
+        compare::fingerprints(self.order.source, self.name, &self.in_snapshot()).await
     }
 
     /// Also gives the planner its statistics.
-    pub async fn compare(&self, theirs: &Fingerprints) -> Result<Copied> {
-        let Workshop { source, store, .. } = self.workshop;
+    async fn compare(&self, theirs: &Fingerprints) -> Result<Copied> {
+        let Order { source, store, .. } = self.order;
         let (ours, copied, now, _) = tokio::try_join!(
             compare::fingerprints(store, &self.covered, ""),
             compare::sequences(store, &self.covered),

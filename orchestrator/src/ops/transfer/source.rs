@@ -1,4 +1,4 @@
-//! The server to import from, as it was read.
+//! The server to copy from, as it was read.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use devral_cluster::api::MANAGER_ROLE;
 use serde::Deserialize;
 
+use super::catalog::{Catalog, OWN_ROLES};
 use crate::ops::postgres::{Server, prelude};
-use crate::ops::transfer::catalog::{Catalog, OWN_ROLES};
 use crate::outcome::failure;
 use crate::suggest;
 

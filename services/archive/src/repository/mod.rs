@@ -1,0 +1,245 @@
+//! The repository, through pgBackRest. Each place is a pgBackRest repository of its own, in a folder.
+
+mod command;
+mod findings;
+
+use crate::{
+    config::{Config, FOLDER, Location},
+    program, room,
+    store::Primary,
+};
+use anyhow::Context;
+use command::{Call, Failed};
+use devral_cluster::archive::{Backup, Place, Timestamp};
+use serde::Deserialize;
+use std::{collections::BTreeMap, rc::Rc};
+use tokio::process::Command;
+
+pub use findings::Findings;
+
+const PLACE_FILE: &str = "place.json";
+/// pgBackRest's exit code for a segment that it has with other bytes.
+const DUPLICATE: i32 = 45;
+/// The most that its retention can be. devral decides what goes.
+const KEEP_ALL: &str = "--repo1-retention-full=9999999";
+
+pub struct Repository(pub Rc<Config>);
+
+pub enum Pushed {
+    Stored,
+    /// The place has other WAL under that name.
+    Conflict,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    r#type: String,
+}
+
+#[derive(Deserialize)]
+struct Stanza {
+    backup: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    label: String,
+    lsn: Range,
+    info: Sizes,
+}
+
+#[derive(Deserialize)]
+struct Range {
+    start: String,
+    stop: String,
+}
+
+#[derive(Deserialize)]
+struct Sizes {
+    size: u64,
+    repository: Stored,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    delta: u64,
+}
+
+impl Repository {
+    pub fn is_local(&self) -> bool {
+        matches!(self.0.location, Location::Folder)
+    }
+
+    pub async fn folders(&self) -> anyhow::Result<Vec<String>> {
+        let listing = Call::at_root(&self.0)
+            .run(&["repo-ls", "--output=json"])
+            .await?;
+        let entries: BTreeMap<String, Entry> = serde_json::from_slice(&listing.stdout)?;
+        let folders = (entries.into_iter()).filter(|(name, it)| it.r#type == "path" && name != ".");
+        Ok(folders.map(|(name, _)| name).collect())
+    }
+
+    /// The description of the place in a folder, if it has one.
+    pub async fn description(&self, folder: &str) -> anyhow::Result<Option<Vec<u8>>> {
+        let path: String = format!("{folder}/{PLACE_FILE}");
+        let get: [&str; 4] = ["repo-get", "--raw", "--ignore-missing", &path];
+        match Call::at_root(&self.0).run(&get).await {
+            Err(Failed { code: Some(1), .. }) => Ok(None),
+            got => Ok(Some(got?.stdout)),
+        }
+    }
+
+    pub async fn describe(&self, place: &Place) -> anyhow::Result<()> {
+        let path: String = format!("{}/{PLACE_FILE}", place.name);
+        let call = Call::at_root(&self.0).reading(serde_json::to_vec_pretty(place)?);
+        Ok(call.run(&["repo-put", "--raw", &path]).await.map(drop)?)
+    }
+
+    pub async fn create(&self, place: &Place, primary: Primary) -> anyhow::Result<()> {
+        let call = Call::at(&self.0, place)?.on(primary);
+        Ok(call.run(&["stanza-create"]).await.map(drop)?)
+    }
+
+    /// Its description goes last, so that a removal that is cut short is made again.
+    pub async fn remove(&self, place: &Place) -> anyhow::Result<()> {
+        for part in ["/archive", "/backup", ""] {
+            let path: String = format!("{}{part}", place.name);
+            Call::at_root(&self.0)
+                .run(&["repo-rm", "--recurse", &path])
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn push(&self, place: &Place, name: &str, bytes: &[u8]) -> anyhow::Result<Pushed> {
+        if self.is_local() {
+            room::check(FOLDER, room::FOR_WAL)?;
+        }
+        let folder = tempfile::tempdir()?;
+        let path: String = format!("{}/{name}", folder.path().display());
+        std::fs::write(&path, bytes)?;
+        let push: [&str; 3] = ["archive-push", "--no-archive-mode-check", &path];
+        match Call::at(&self.0, place)?.run(&push).await {
+            Ok(_) => Ok(Pushed::Stored),
+            Err(failed) if failed.code == Some(DUPLICATE) => Ok(Pushed::Conflict),
+            Err(failed) => Err(failed.into()),
+        }
+    }
+
+    /// `file` is as [`Findings`] has it. `archive-get` would need a data directory.
+    pub async fn get(&self, place: &Place, file: &str) -> anyhow::Result<Vec<u8>> {
+        let path: String = format!("archive/{file}");
+        let stored = Call::at(&self.0, place)?.run(&["repo-get", &path]).await?;
+        let mut zstd = Command::new("zstd");
+        Ok(program::run(zstd.arg("-d"), &stored.stdout).await?.stdout)
+    }
+
+    /// Its `time` is left for the caller, who must have its WAL archived.
+    pub async fn back_up(&self, place: &Place, primary: Primary) -> anyhow::Result<Backup> {
+        let backup: [&str; 8] = [
+            "backup",
+            "--type=full",
+            "--start-fast",
+            "--no-archive-check",
+            "--no-resume",
+            "--no-expire-auto",
+            "--repo1-bundle",
+            KEEP_ALL,
+        ];
+        Call::at(&self.0, place)?
+            .on(primary)
+            .gently()
+            .run(&backup)
+            .await?;
+        let made: Listed = self
+            .listed(place)
+            .await?
+            .pop()
+            .context("pgBackRest lists no backup")?;
+        Ok(Backup {
+            label: made.label,
+            start: made.lsn.start.parse()?,
+            stop: made.lsn.stop.parse()?,
+            time: Timestamp::default(),
+            bytes: made.info.size,
+            stored_bytes: made.info.repository.delta,
+            damaged: false,
+        })
+    }
+
+    async fn listed(&self, place: &Place) -> anyhow::Result<Vec<Listed>> {
+        let info = Call::at(&self.0, place)?
+            .run(&["info", "--output=json"])
+            .await?;
+        let [stanza]: [Stanza; 1] = serde_json::from_slice(&info.stdout)?;
+        Ok(stanza.backup)
+    }
+
+    /// Removes the backups that the place does not list, and the WAL before the first that it does.
+    pub async fn tidy(&self, place: &Place) -> anyhow::Result<()> {
+        for Listed { label, .. } in self.listed(place).await? {
+            if place.backups.iter().all(|kept| kept.label != label) {
+                let set: String = format!("--set={label}");
+                Call::at(&self.0, place)?
+                    .run(&["expire", KEEP_ALL, &set])
+                    .await?;
+            }
+        }
+        let count: String = format!("--repo1-retention-full={}", place.backups.len());
+        Ok(Call::at(&self.0, place)?
+            .run(&["expire", &count])
+            .await
+            .map(drop)?)
+    }
+
+    /// Reads every file of a place, and compares its checksum.
+    pub async fn examine(&self, place: &Place) -> anyhow::Result<Findings> {
+        let listing = Call::at(&self.0, place)?
+            .run(&["repo-ls", "--recurse", "archive"])
+            .await?;
+        let verify: [&str; 5] = [
+            "verify",
+            "--output=text",
+            "--verbose",
+            "--log-level-stderr=info",
+            "--job-retry-interval=1",
+        ];
+        let verified = Call::at(&self.0, place)?.gently().run(&verify).await?;
+        let [listing, log, summary] = [&listing.stdout, &verified.stderr, &verified.stdout]
+            .map(|bytes| String::from_utf8_lossy(bytes));
+        Ok(Findings::new(place, &listing, &log, &summary))
+    }
+
+    /// Writes a backup's files, and leaves its recovery to the caller.
+    pub async fn restore(
+        &self,
+        place: &Place,
+        backup: &Backup,
+        folder: &str,
+    ) -> anyhow::Result<()> {
+        let (set, path) = (
+            format!("--set={}", backup.label),
+            format!("--pg1-path={folder}"),
+        );
+        let restore: [&str; 7] = [
+            "restore",
+            "--spool-path=/tmp/spool",
+            "--type=immediate",
+            "--process-max=2",
+            "--job-retry-interval=1",
+            &set,
+            &path,
+        ];
+        Ok(Call::at(&self.0, place)?.run(&restore).await.map(drop)?)
+    }
+
+    /// Lets a program and its children run pgBackRest on a place, or on the whole repository.
+    pub fn lend(&self, place: Option<&Place>, command: &mut Command) -> anyhow::Result<()> {
+        let call = place.map_or_else(
+            || Ok(Call::at_root(&self.0)),
+            |place| Call::at(&self.0, place),
+        )?;
+        command.envs(call.variables());
+        Ok(())
+    }
+}
