@@ -1,9 +1,11 @@
 //! `devral restore --to`, and what `devral psql --at` shares with it.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use devral_cluster::archive::Backup;
 use devral_cluster::archive::desk::{Ask, Opened};
 use devral_cluster::archive::span::Target;
+use devral_cluster::archive::{Backup, Timestamp};
 use jiff::Zoned;
 use serde_json::json;
 
@@ -50,7 +52,8 @@ pub async fn restore(request: Request, yes: bool, global: &Global) -> Result<Out
         false => Ending::KeepData,
     };
     let interrupt: Interrupt = Interrupt::listen()?;
-    let copied: Vec<Copied> = restore.run(ending, &progress, &interrupt).await?;
+    let (copied, undo): (Vec<Copied>, Option<Timestamp>) =
+        restore.run(ending, &progress, &interrupt).await?;
     // The archiver has waited for this, so that `latest` did not come to mean an empty cluster.
     if !opened.is_own && request.new_name.is_none() {
         let backup = interrupt
@@ -66,18 +69,25 @@ pub async fn restore(request: Request, yes: bool, global: &Global) -> Result<Out
     let cluster: String = opened.cluster.to_string();
     match global.json {
         true => output::print_json(
-            &json!({ "time": opened.time, "cluster": cluster, "databases": copied, "warnings": warnings }),
+            &json!({ "time": opened.time, "cluster": cluster, "databases": copied, "undo": undo, "warnings": warnings }),
         )?,
-        false => output::print(format!(
-            "{}\nrestored to {}{}",
-            table(&copied),
-            show(opened.time),
-            if opened.is_own {
-                String::new()
-            } else {
-                format!(", from the archive of cluster {cluster}")
-            }
-        ))?,
+        false => {
+            let origin =
+                (!opened.is_own).then(|| format!(", from the archive of cluster {cluster}"));
+            // Rounded up, since a base backup may have ended at that very time.
+            let undo = undo.map(|time| {
+                format!(
+                    "\nTo undo it: devral restore --to '{}'",
+                    show(time + Duration::from_micros(999))
+                )
+            });
+            let (origin, undo) = (origin.unwrap_or_default(), undo.unwrap_or_default());
+            output::print(format!(
+                "{}\nrestored to {}{origin}{undo}",
+                table(&copied),
+                show(opened.time)
+            ))?;
+        }
     }
     Ok(Outcome::Holds)
 }
@@ -85,21 +95,18 @@ pub async fn restore(request: Request, yes: bool, global: &Global) -> Result<Out
 fn consequence(restore: &Restore<'_>) -> String {
     let (opened, names): (&Opened, String) = (&restore.past.opened, restore.filled.join(", "));
     let time: String = show(opened.time);
-    let mut text: String = match opened.is_own {
+    let loss: String = match opened.is_own {
         true => format!(
-            "The restore ERASES all that was written after {time} in: {names}. That includes what is written \
-             until it ends, when their sessions are cut.\nThe archive keeps those writes, so a later restore can undo this one."
+            "all that was written after {time} in: {names}. That includes what is written until it ends"
         ),
         false => format!(
-            "The restore ERASES all that this cluster holds in: {names}. They become as cluster {} had them at {time}.",
+            "all that this cluster holds in: {names}. They become as cluster {} had them at {time}",
             opened.cluster
         ),
     };
-    if !restore.untouched.is_empty() {
-        text += &format!(
-            "\nThese held nothing then, and stay as they are: {}.",
-            restore.untouched.join(", ")
-        );
-    }
-    text
+    let undo: &str = match restore.can_be_undone {
+        true => "The archive keeps the present state, so another restore can undo this one.",
+        false => "The archive does not have the present state, so this CANNOT be undone.",
+    };
+    format!("The restore ERASES {loss}. Their sessions are cut.\n{undo}")
 }

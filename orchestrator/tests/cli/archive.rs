@@ -123,7 +123,7 @@ fn a_wrong_delete_is_undone_beside_in_place_and_from_the_repository_alone() {
         "postgres",
         "ALTER ROLE reader PASSWORD 'newer'; DROP TABLE events CASCADE",
     );
-    stack
+    let restored = stack
         .run(&["restore", "--to", &before, "--yes"])
         .ok()
         .says("stay as they are");
@@ -138,6 +138,11 @@ fn a_wrong_delete_is_undone_beside_in_place_and_from_the_repository_alone() {
             "SELECT 1",
         )
         .ok();
+    let undo = restored.stdout.split('\'').nth(1).unwrap();
+    stack
+        .run(&["psql", "--at", undo, "--", "-Atc", "TABLE notes"])
+        .ok()
+        .says("wrong");
     stack.as_app("INSERT INTO notes VALUES ('three')").ok();
     std::thread::sleep(std::time::Duration::from_secs(1));
     stack
@@ -291,4 +296,87 @@ fn slow_with_the_repository_away_the_store_serves_and_prometheus_raises_the_aler
         .run(&["restore", "--to", "latest", "--as", "copy"])
         .ok();
     assert_eq!(stack.notes("copy"), stack.notes("app"));
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn slow_a_store_that_is_put_back_from_a_snapshot_is_not_spliced_into_its_archive() {
+    let stack = Stack::devral(&["one-node", "archive"], &[]).up(&["gate", "archive"]);
+    stack.await_archive();
+    stack.psql("app", "CREATE TABLE notes AS SELECT 'shared' AS note");
+    let at_rest = |script: &str| {
+        stack.compose(&["stop", "archive", "store-1"]).ok();
+        let script = format!("cd /var/lib/devral; {script}");
+        stack
+            .compose(&["run", "--rm", "--no-deps", "store-1", "sh", "-ec", &script])
+            .ok();
+        stack.compose(&["up", "--wait", "store-1"]).ok();
+    };
+    at_rest("tar -cf snapshot.tar pgdata etcd ./*.json");
+    stack.psql("app", "INSERT INTO notes VALUES ('first')");
+    stack.compose(&["up", "--wait", "archive"]).ok();
+    let first = stack.now();
+    stack.run(&["archive", "backup"]).ok();
+
+    // The same term and timeline come again, and pass the archive's end before the archiver sees them.
+    at_rest("rm -r pgdata etcd; tar -xf snapshot.tar");
+    let writes = "INSERT INTO notes VALUES ('second'); DELETE FROM notes WHERE note = 'second'; SELECT pg_switch_wal();";
+    stack.psql(
+        "app",
+        &(writes.repeat(12) + "INSERT INTO notes VALUES ('second')"),
+    );
+    stack.compose(&["up", "--wait", "archive"]).ok();
+    eventually("a second span", || {
+        (stack.overview()["spans"][1]["growing"] == true).then_some(())
+    });
+    stack
+        .run(&["archive"])
+        .ok()
+        .says("put back from a snapshot");
+    for (time, name, notes) in [
+        (&*first, "first", "first shared"),
+        ("latest", "second", "second shared"),
+    ] {
+        stack.run(&["restore", "--to", time, "--as", name]).ok();
+        assert_eq!(stack.notes(name), notes);
+    }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn slow_with_only_the_repository_left_a_restore_goes_around_a_damaged_backup() {
+    let secret = [("DEVRAL_ARCHIVE_PASSPHRASE", "first")];
+    let stack = Stack::devral(&["one-node", "archive"], &secret).up(&["gate", "archive"]);
+    stack.await_archive();
+    // A passphrase that goes missing or changes stops the archive, until a user says that it is meant.
+    let settings = stack.read(".env");
+    for (passphrase, cure) in [
+        ("", "to go on unencrypted"),
+        ("second", "To change that from now on"),
+    ] {
+        stack.write(".env", &settings.replace("first", passphrase));
+        stack.compose(&["up", "--wait", "archive"]).ok();
+        eventually(cure, || {
+            stack.run(&["status"]).stdout.contains(cure).then_some(())
+        });
+    }
+    stack.run(&["archive", "backup"]).ok();
+    stack.psql("app", "CREATE TABLE notes AS SELECT 'kept' AS note");
+    let label = stack.run(&["archive", "backup", "--json"]).ok().json()["label"].take();
+    let harm = format!("rm /var/lib/devral-archive/*/backup/devral/{label}/bundle/1");
+    stack.compose(&["exec", "archive", "sh", "-c", &harm]).ok();
+
+    stack.lose_all_but(&["store-archive"]);
+    let stack = stack.up(&["gate", "archive"]);
+    stack
+        .run(&["restore", "--to", "latest"])
+        .exits(1)
+        .says("devral archive verify");
+    stack
+        .run(&["archive", "verify"])
+        .exits(1)
+        .says("is missing or damaged")
+        .says("read whole");
+    stack.run(&["restore", "--to", "latest"]).ok();
+    assert_eq!(stack.notes("app"), "kept");
 }

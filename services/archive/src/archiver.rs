@@ -10,7 +10,7 @@ use crate::{
 use devral_cluster::archive::{Notice, Origin, Place, Standing};
 use devral_service::{admin::Admin, memory};
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::BTreeMap,
     rc::Rc,
     sync::{Arc, Mutex as Lock, PoisonError},
@@ -45,6 +45,8 @@ pub struct Archiver {
     pub scratch: Mutex<()>,
     /// A scheduled verification gives way to a user.
     pub scratch_wanted: Notify,
+    /// The current place may have files that it does not list.
+    pub is_untidy: Cell<bool>,
     feeding: Mutex<()>,
     troubles: RefCell<BTreeMap<Job, String>>,
     readiness: Readiness,
@@ -66,6 +68,7 @@ impl Archiver {
             backing: Mutex::default(),
             scratch: Mutex::default(),
             scratch_wanted: Notify::new(),
+            is_untidy: Cell::new(true),
             feeding: Mutex::default(),
             troubles: RefCell::default(),
             readiness: Readiness(Arc::new(Lock::new(Err(

@@ -11,14 +11,18 @@ pub async fn take(archiver: &Archiver) -> anyhow::Result<Backup> {
     let primary: Primary = archiver.store.view().primary()?;
     let copy = async {
         let copy = archiver.repository.back_up(&place, primary);
-        match archiver.repository.is_local() {
-            true => room::guard(FOLDER, copy).await,
-            false => copy.await,
+        if !archiver.repository.is_local() {
+            return copy.await;
         }
+        let expected: u64 = place.backups.last().map_or(0, |last| last.stored_bytes);
+        room::check(FOLDER, expected + room::FOR_A_COPY)?;
+        room::guard(FOLDER, copy).await
     };
+    archiver.is_untidy.set(true);
     let mut backup: Backup = tokio::select! {
         backup = copy => backup?,
         () = archiver.store.loses(primary.term) => bail!("the primary was lost meanwhile"),
+        () = archiver.memory.place_ends.notified() => bail!("the WAL broke off meanwhile"),
     };
     // A deposed primary can finish a backup too. It counts once its own term's WAL is in past its end.
     let after: Place = archiver.catch_up().await?;
@@ -35,18 +39,20 @@ pub async fn take(archiver: &Archiver) -> anyhow::Result<Backup> {
     Ok(backup)
 }
 
-/// Removes what retention no longer needs. With `tidy` it also looks for files that a failure has left.
-/// Its caller holds [`Archiver::backing`] and [`Archiver::scratch`].
-pub async fn expire(archiver: &Archiver, current: &Place, tidy: bool) -> anyhow::Result<()> {
+/// Removes what retention no longer needs, and what a failed backup has left. Its caller holds
+/// [`Archiver::backing`] and [`Archiver::scratch`].
+pub async fn expire(archiver: &Archiver, current: &Place) -> anyhow::Result<()> {
     let (catalog, repository) = (&archiver.catalog, &archiver.repository);
+    if archiver.is_untidy.get() {
+        repository.tidy(current).await?;
+        archiver.is_untidy.set(false);
+    }
     for place in catalog.places() {
         let expired = schedule::expired(&place, current, archiver.config.retention, now());
         let Some(count) = expired else {
-            if tidy && place.name == current.name && !place.backups.is_empty() {
-                repository.tidy(&place).await?;
-            }
             continue;
         };
+        archiver.is_untidy.set(true);
         let forget = |place: &mut Place| {
             place.backups.drain(..count);
             let first = place.backups.first().map(|backup| backup.start);

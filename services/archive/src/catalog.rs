@@ -2,9 +2,9 @@
 
 use crate::repository::Repository;
 use anyhow::Context;
-use devral_cluster::archive::{PLACE_FORMAT, Place};
+use devral_cluster::archive::{Break, PLACE_FORMAT, Place};
 use devral_format::stored::{self, Field, Unreadable};
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 use tokio::sync::Mutex;
 
 #[derive(Clone, Default)]
@@ -14,9 +14,25 @@ pub struct Listing {
     pub unreadable: Vec<String>,
 }
 
+pub struct Damage {
+    pub backups: Vec<String>,
+    pub breaks: Vec<Break>,
+}
+
+impl Damage {
+    pub fn mark(&self, place: &mut Place) {
+        for backup in &mut place.backups {
+            backup.damaged = self.backups.contains(&backup.label);
+        }
+        place.breaks.clone_from(&self.breaks);
+    }
+}
+
 pub struct Catalog {
     repository: Repository,
     known: RefCell<Option<Listing>>,
+    /// What a verification has found in other clusters' places, which are never written to.
+    foreign: RefCell<BTreeMap<String, Damage>>,
     turn: Mutex<()>,
 }
 
@@ -25,6 +41,7 @@ impl Catalog {
         Self {
             repository,
             known: RefCell::default(),
+            foreign: RefCell::default(),
             turn: Mutex::default(),
         }
     }
@@ -67,8 +84,17 @@ impl Catalog {
         read.await
             .with_context(|| format!("cannot read the repository, {location}"))?;
         listing.places.sort_by_key(|place| place.begun);
+        for place in &mut listing.places {
+            if let Some(damage) = self.foreign.borrow().get(&place.name) {
+                damage.mark(place);
+            }
+        }
         self.known.replace(Some(listing));
         Ok(self.places())
+    }
+
+    pub fn remember(&self, name: &str, damage: Damage) {
+        self.foreign.borrow_mut().insert(name.to_owned(), damage);
     }
 
     pub async fn add(&self, place: Place) -> anyhow::Result<Place> {

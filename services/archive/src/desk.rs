@@ -3,12 +3,13 @@
 use crate::{
     archiver::{Archiver, Job},
     backup,
+    program::Pace,
     scratch::{self, Scratch},
     verify,
 };
 use anyhow::Context;
 use devral_cluster::archive::{
-    Backup, Place,
+    Backup, Place, Timestamp,
     desk::{Ask, Line, Opened, Opening, Overview, Verified},
     span::{self, Target},
 };
@@ -99,6 +100,7 @@ impl Visit<'_> {
         {
             Ask::Overview => self.say(Line::Done(self.overview().await?)),
             Ask::Backup => self.say(Line::Done(self.back_up().await?)),
+            Ask::Secure => self.say(Line::Done(self.secure().await?)),
             Ask::Verify => self.say(Line::Done(self.verify().await?)),
             Ask::Open { target, from } => self.open(target, from.as_deref()).await?,
         }
@@ -127,6 +129,14 @@ impl Visit<'_> {
             self.archiver.note(Job::Backup, &backup);
         }
         backup
+    }
+
+    async fn secure(&self) -> anyhow::Result<Timestamp> {
+        let place: Place = self.catch_up().await?;
+        match place.last_good_backup().and(place.reach) {
+            Some(reach) => Ok(reach.time),
+            None => Ok(self.back_up().await?.time),
+        }
     }
 
     async fn verify(&self) -> anyhow::Result<Verified> {
@@ -176,10 +186,15 @@ impl Visit<'_> {
         let own = archiver.store.view().cluster();
         let way = match span::find(&places, own, target) {
             Ok(way) => way,
-            Err(refusal) => return Ok(self.say(Line::<Opening>::Done(Err(refusal)))),
+            Err(refusal) => {
+                self.say(Line::<Opening>::Done(Err(refusal)));
+                return Ok(());
+            }
         };
-        let _scratch =
-            Scratch::open(&archiver.repository, way, target, &|text| self.step(text)).await?;
+        let _scratch = Scratch::open(&archiver.repository, way, target, Pace::Full, &|text| {
+            self.step(text)
+        })
+        .await?;
         self.say(Line::<Opening>::Done(Ok(Opened {
             time: match target {
                 Target::Latest => way.reach.time,
@@ -187,6 +202,9 @@ impl Visit<'_> {
             },
             cluster: way.place.cluster,
             is_own: Some(way.place.cluster) == own,
+            short_of: (Place::current(&places, way.place.cluster).and_then(|it| it.reach))
+                .filter(|&end| target == Target::Latest && end != way.reach)
+                .map(|end| end.time),
         })));
         std::future::pending().await
     }

@@ -9,10 +9,10 @@ use crate::{
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use devral_cluster::{
-    NodeName, Position, Term, Timeline,
+    NodeName, Term, Timeline,
     archive::{
         Origin, PLACE_FORMAT, Place, Reach, SEGMENT_BYTES, Segment, Timestamp, Verification,
-        feed::{self, Course, Proof},
+        feed::{self, Proof},
     },
 };
 use devral_link::archive::WalFile;
@@ -22,7 +22,7 @@ use std::{
     io,
     time::{Duration, SystemTime},
 };
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 use tracing::{info, warn};
 
 const AT_ONCE: usize = 4;
@@ -54,15 +54,27 @@ pub struct Memory {
     /// A user has said that this cluster may begin beside another's archive.
     pub may_begin: Cell<bool>,
     pub complete_at: Cell<Option<Timestamp>>,
+    /// A backup into a place that has ended holds a lock which the next place needs.
+    pub place_ends: Notify,
+    /// The last advance worked.
+    is_steady: Cell<bool>,
     switched_at: Cell<Option<Instant>>,
     missing_since: Cell<Option<Instant>>,
 }
 
-enum Taken {
-    Stored(Option<Reach>),
+/// Why a place does not go on with its next segment.
+enum Setback {
     /// These nodes do not have it.
-    Missing(Vec<NodeName>),
-    Conflict,
+    Missing(Segment, Vec<NodeName>),
+    /// It cannot follow what the place has.
+    Unfit(Origin),
+    Failed(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Setback {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 pub fn now() -> Timestamp {
@@ -72,17 +84,19 @@ pub fn now() -> Timestamp {
 impl Feed<'_> {
     /// Only one of these may run at a time.
     pub async fn advance(&self, urge: Urge) -> anyhow::Result<Place> {
-        let (asked_at, primary): (Timestamp, Primary) = (now(), self.store.view().primary()?);
-        tokio::select! {
-            place = self.advance_with(primary, urge) => {
-                let place: Place = place?;
-                if urge != Urge::Full {
-                    self.memory.complete_at.set(Some(asked_at));
-                }
-                Ok(place)
-            }
-            () = self.store.loses(primary.term) => bail!("the primary has changed"),
+        let asked_at: Timestamp = now();
+        let place: anyhow::Result<Place> = match self.store.view().primary() {
+            Ok(primary) => tokio::select! {
+                place = self.advance_with(primary, urge) => place,
+                () = self.store.loses(primary.term) => Err(anyhow!("the primary has changed")),
+            },
+            Err(error) => Err(error),
+        };
+        self.memory.is_steady.set(place.is_ok());
+        if place.is_ok() && urge != Urge::Full {
+            self.memory.complete_at.set(Some(asked_at));
         }
+        place
     }
 
     async fn advance_with(&self, primary: Primary, urge: Urge) -> anyhow::Result<Place> {
@@ -123,29 +137,47 @@ impl Feed<'_> {
     }
 
     async fn place_for(&self, primary: Primary, proof: &Proof) -> anyhow::Result<Place> {
-        let places: Vec<Place> = self.catalog.places();
+        let (places, is_asked): (Vec<Place>, bool) =
+            (self.catalog.places(), self.memory.may_begin.get());
+        let has_passphrase: bool = self.config.passphrase.is_some();
         let origin: Origin = match Place::current(&places, primary.cluster) {
-            None => {
-                ensure!(
-                    self.memory.may_begin.get() || places.iter().all(|it| it.backups.is_empty()),
-                    "the repository holds another cluster's archive. `devral restore --to latest` brings \
-                     that cluster's data here, and `devral archive backup` begins this one's beside it"
-                );
-                Origin::Start
+            None if is_asked || places.iter().all(|it| it.backups.is_empty()) => Origin::Start,
+            None => bail!(
+                "the repository holds another cluster's archive. `devral restore --to latest` brings \
+                 that cluster's data here, and `devral archive backup` begins this one's beside it"
+            ),
+            Some(place) if place.encrypted && !has_passphrase && !is_asked => bail!(
+                "the archive is encrypted: set DEVRAL_ARCHIVE_PASSPHRASE again, or run \
+                 `devral archive backup` to go on unencrypted"
+            ),
+            Some(place) if place.encrypted != has_passphrase => Origin::Reopened,
+            Some(place) if is_asked && !self.repository.opens(place).await? => Origin::Reopened,
+            Some(place)
+                if proof.continues(place.archived)
+                    && self.has_last_commit(primary, place).await? =>
+            {
+                return Ok(place.clone());
             }
-            Some(place) if place.encrypted != self.config.passphrase.is_some() => {
-                Origin::Encryption
-            }
-            Some(place) => match proof.course(place.archived) {
-                Course::Continues => return Ok(place.clone()),
-                Course::Stale => bail!(
-                    "the archive is past term {}, which the store is in",
-                    primary.term
-                ),
-                Course::Parted => Origin::Parted,
-            },
+            Some(_) => Origin::Parted,
         };
         self.begin(primary, proof, origin).await
+    }
+
+    /// Volumes that are put back from a snapshot go through the same terms and timelines again. They must
+    /// have been stopped for that, so this is checked after a failure. It passes if the primary cannot tell.
+    async fn has_last_commit(&self, primary: Primary, place: &Place) -> anyhow::Result<bool> {
+        let Some(ours) = place.reach.filter(|_| !self.memory.is_steady.get()) else {
+            return Ok(true);
+        };
+        let segment: Segment = Segment::at(ours.timeline, ours.lsn);
+        let file = WalFile::Segment(segment, segment.end());
+        let bytes = self
+            .store
+            .call(primary.address)
+            .read(primary.term, file)
+            .await?;
+        let is_ours = |theirs: Reach| theirs.lsn == ours.lsn && theirs.time <= ours.time;
+        Ok(bytes.is_none_or(|bytes| wal::read(segment, &bytes).reach.is_some_and(is_ours)))
     }
 
     async fn begin(
@@ -170,6 +202,7 @@ impl Feed<'_> {
             breaks: Vec::new(),
             verification: Verification::default(),
         };
+        self.memory.place_ends.notify_waiters();
         self.repository.create(&place, primary).await?;
         let place: Place = self.catalog.add(place).await?;
         match origin {
@@ -201,32 +234,36 @@ impl Feed<'_> {
             self.take_histories(&before, primary, &due).await?;
             let takes = stream::iter(&due).map(|&it| self.take(&before, &view, primary.term, it));
             let mut takes = takes.buffered(AT_ONCE).zip(stream::iter(&due));
-            let mut setback: Option<(anyhow::Result<Taken>, Segment)> = None;
-            while let Some((taken, &segment)) = takes.next().await {
-                let Ok(Taken::Stored(reach)) = taken else {
-                    setback = Some((taken, segment));
-                    break;
-                };
-                self.memory.missing_since.set(None);
-                extend(&mut place, primary.term, segment, reach);
+            let went: Result<(), Setback> = async {
+                while let Some((reach, &segment)) = takes.next().await {
+                    if !place.extend(primary.term, segment, reach?) {
+                        return Err(Setback::Unfit(Origin::Clock));
+                    }
+                    self.memory.missing_since.set(None);
+                }
+                Ok(())
             }
+            .await;
             drop(takes);
             if place != before {
                 let (archived, reach) = (place.archived, place.reach);
                 let change = |it: &mut Place| (it.archived, it.reach) = (archived, reach);
                 place = self.catalog.amend(&before.name, change).await?;
             }
-            if let Some((taken, segment)) = setback {
-                let origin: Origin = self.give_up(taken?, segment, &view)?;
-                place = self.begin(primary, proof, origin).await?;
+            if let Err(setback) = went {
+                place = self
+                    .begin(primary, proof, self.give_up(setback, &view)?)
+                    .await?;
             }
         }
     }
 
     /// Fails while the place may yet go on.
-    fn give_up(&self, taken: Taken, segment: Segment, view: &View) -> anyhow::Result<Origin> {
-        let Taken::Missing(lacking) = taken else {
-            return Ok(Origin::Parted);
+    fn give_up(&self, setback: Setback, view: &View) -> anyhow::Result<Origin> {
+        let (segment, lacking): (Segment, Vec<NodeName>) = match setback {
+            Setback::Missing(segment, lacking) => (segment, lacking),
+            Setback::Unfit(origin) => return Ok(origin),
+            Setback::Failed(error) => return Err(error),
         };
         let since: Instant = self.memory.missing_since.get().unwrap_or_else(Instant::now);
         self.memory.missing_since.set(Some(since));
@@ -261,52 +298,37 @@ impl Feed<'_> {
         Ok(())
     }
 
+    /// Stores a segment from the first node that has it whole, and returns its last commit.
     async fn take(
         &self,
         place: &Place,
         view: &View,
         term: Term,
         segment: Segment,
-    ) -> anyhow::Result<Taken> {
+    ) -> Result<Option<Reach>, Setback> {
         let (file, mut lacking) = (WalFile::Segment(segment, segment.end()), Vec::new());
         for name in feed::sources(&view.statuses, term) {
             let node = self.store.call(view.address(name).context("no address")?);
-            let mut bytes: Option<Vec<u8>> = match node.read(term, file).await {
+            match node.read(term, file).await {
                 // Only once the primary has said that it lacks the segment can that be lost.
-                Err(error) if lacking.is_empty() => return Err(error.context(name.clone())),
+                Err(error) if lacking.is_empty() => return Err(error.context(name.clone()).into()),
                 Err(_) => continue,
-                Ok(bytes) => bytes,
-            };
-            match bytes.as_mut().map(|bytes| wal::settle(segment, bytes)) {
-                Some(Ok(Contents { reach, .. })) => {
-                    let pushed = self
-                        .repository
-                        .push(place, &file.name(), bytes.as_deref().unwrap_or_default())
-                        .await?;
-                    return Ok(match pushed {
-                        Pushed::Stored => Taken::Stored(reach),
-                        Pushed::Conflict => Taken::Conflict,
-                    });
-                }
-                Some(Err(error)) => warn!("{name}: {error}"),
-                None => {}
+                Ok(None) => {}
+                Ok(Some(mut bytes)) => match wal::settle(segment, &mut bytes) {
+                    Err(error) => warn!("{name}: {error}"),
+                    Ok(Contents { reach, .. }) => {
+                        return match self.repository.push(place, &file.name(), &bytes).await? {
+                            Pushed::Stored => Ok(reach),
+                            Pushed::Conflict => Err(Setback::Unfit(Origin::Parted)),
+                        };
+                    }
+                },
             }
             lacking.push(name.clone());
         }
-        ensure!(!lacking.is_empty(), "term {term} has no primary");
-        Ok(Taken::Missing(lacking))
+        match lacking.is_empty() {
+            true => Err(anyhow!("term {term} has no primary").into()),
+            false => Err(Setback::Missing(segment, lacking)),
+        }
     }
-}
-
-fn extend(place: &mut Place, term: Term, segment: Segment, reach: Option<Reach>) {
-    place.archived = Position {
-        term,
-        lsn: segment.end(),
-    };
-    let latest: Option<Timestamp> = place.reach.map(|reach| reach.time);
-    let reach = reach.map(|reach| Reach {
-        time: latest.map_or(reach.time, |latest| latest.max(reach.time)),
-        ..reach
-    });
-    place.reach = reach.or(place.reach);
 }

@@ -11,6 +11,26 @@ use tokio::{
     process::{Child, Command},
 };
 
+#[derive(Clone, Copy)]
+pub enum Pace {
+    /// Someone waits for it.
+    Full,
+    /// At a lower priority than the store, which may be on this host.
+    Gentle,
+}
+
+impl Pace {
+    pub fn command(self, program: &str) -> Command {
+        let mut command = Command::new("nice");
+        let niceness: &str = match self {
+            Self::Full => "0",
+            Self::Gentle => "10",
+        };
+        command.args(["-n", niceness, program]);
+        command
+    }
+}
+
 /// Signals a process group when it is dropped.
 pub struct Group(Option<Pid>, Signal);
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LAST_RETRY: Duration = Duration::from_secs(900);
+const LAST_RETRY: Duration = Duration::from_secs(300);
 
 pub async fn run(archiver: &Archiver) {
     archiver.note(Job::Verification, &scratch::clear().await);
@@ -22,6 +22,7 @@ pub async fn run(archiver: &Archiver) {
         archiver.store.watch(),
         feed(archiver),
         back_up(archiver),
+        expire(archiver),
         check(archiver),
         tell(archiver)
     );
@@ -80,26 +81,33 @@ async fn next_turn(archiver: &Archiver) -> Place {
 }
 
 async fn back_up(archiver: &Archiver) {
-    let (mut retry, mut tidied): (Retry, Option<String>) = (Retry(FIRST_RETRY), None);
+    let mut retry = Retry(FIRST_RETRY);
     loop {
         next_turn(archiver).await;
         let turn = archiver.backing.lock().await;
-        let Some(current) = archiver.current() else {
+        let is_due = |it: Place| schedule::backup_is_due(&it, archiver.config.backup_every, now());
+        if archiver.current().is_some_and(is_due) {
+            let result = backup::take(archiver).await;
+            drop(turn);
+            archiver.note(Job::Backup, &result);
+            retry.after(&result).await;
+        }
+    }
+}
+
+/// It goes on whatever else fails, since the cure may be the room that it makes.
+async fn expire(archiver: &Archiver) {
+    let mut retry = Retry(FIRST_RETRY);
+    loop {
+        archiver.store.next_view().await;
+        let backing = archiver.backing.lock().await;
+        let Some((current, scratch)) = archiver.current().zip(archiver.scratch.try_lock().ok())
+        else {
             continue;
         };
-        let newest: Option<String> = current.backups.last().map(|backup| backup.label.clone());
-        let (job, result) =
-            if schedule::backup_is_due(&current, archiver.config.backup_every, now()) {
-                (Job::Backup, backup::take(archiver).await.map(drop))
-            } else if let Ok(_scratch) = archiver.scratch.try_lock() {
-                let result = backup::expire(archiver, &current, tidied != newest).await;
-                tidied = newest.filter(|_| result.is_ok());
-                (Job::Expiry, result)
-            } else {
-                continue;
-            };
-        drop(turn);
-        archiver.note(job, &result);
+        let result = backup::expire(archiver, &current).await;
+        drop((backing, scratch));
+        archiver.note(Job::Expiry, &result);
         retry.after(&result).await;
     }
 }

@@ -2,11 +2,11 @@
 //! from the network and archives nothing, so its new timeline never reaches the repository.
 
 use crate::{
-    program::{self, Group},
+    program::{self, Group, Pace},
     repository::Repository,
     room,
 };
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use devral_cluster::{
     Lsn,
     archive::{
@@ -26,6 +26,9 @@ const VOLUME: &str = "/var/lib/devral";
 const FOLDER: &str = "/var/lib/devral/scratch";
 const DATA: &str = "/var/lib/devral/scratch/data";
 const LOG: &str = "/var/lib/devral/scratch/log";
+
+const CURE: &str =
+    "`devral archive verify` finds any damage, and a restore then goes around it if it can";
 
 /// With `hot_standby` off, recovery asks nothing of the limits that the store had.
 const SETTINGS: &str = "listen_addresses = ''
@@ -78,6 +81,7 @@ impl Scratch {
         repository: &Repository,
         way: Way<'_>,
         target: Target,
+        pace: Pace,
         step: &dyn Fn(String),
     ) -> anyhow::Result<Self> {
         clear().await?;
@@ -85,9 +89,12 @@ impl Scratch {
         let open = async {
             step(format!("fetch the base backup {}", way.backup.label));
             fs::create_dir_all(FOLDER)?;
-            repository.restore(way.place, way.backup, DATA).await?;
+            let fetched = repository.restore(way.place, way.backup, DATA).await;
+            fetched.map_err(|error| {
+                anyhow!("the base backup cannot be fetched ({error:#}); {CURE}")
+            })?;
             step("replay the WAL".to_owned());
-            let mut scratch: Self = Self::start(repository, way, target).await?;
+            let mut scratch: Self = Self::start(repository, way, target, pace).await?;
             scratch.await_recovery().await?;
             Ok(scratch)
         };
@@ -114,7 +121,12 @@ impl Scratch {
 
     /// The timeline is named, since PostgreSQL's search for the latest stops at a missing number. There
     /// is always a target, so that PostgreSQL fails if the WAL ends before it.
-    async fn start(repository: &Repository, way: Way<'_>, target: Target) -> anyhow::Result<Self> {
+    async fn start(
+        repository: &Repository,
+        way: Way<'_>,
+        target: Target,
+        pace: Pace,
+    ) -> anyhow::Result<Self> {
         let stop: String = match target {
             Target::Latest => format!("recovery_target_lsn = '{}'", way.reach.lsn),
             Target::Time(time) => format!(
@@ -140,8 +152,8 @@ impl Scratch {
             fs::write(format!("{DATA}/{name}"), text)?;
         }
         fs::create_dir_all(SCRATCH_SOCKET_DIR)?;
-        let mut command = Command::new("nice");
-        command.args(["postgres", "-D", DATA]);
+        let mut command: Command = pace.command("postgres");
+        command.args(["-D", DATA]);
         command.stdin(Stdio::null()).stderr(fs::File::create(LOG)?);
         repository.lend(Some(way.place), &mut command)?;
         let (postmaster, _group) = program::start(&mut command, Signal::SIGQUIT)?;
@@ -160,7 +172,7 @@ impl Scratch {
                 let mut causes = (log.lines())
                     .filter_map(|line| Some(&line[line.find("FATAL:").or(line.find("PANIC:"))?..]));
                 bail!(
-                    "the replay failed ({}); `devral archive verify` finds any damage",
+                    "the replay failed ({}); {CURE}",
                     causes.next().or(log.lines().last()).unwrap_or_default()
                 );
             }

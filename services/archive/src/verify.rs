@@ -2,7 +2,9 @@
 
 use crate::{
     archiver::Archiver,
+    catalog::Damage,
     feed::now,
+    program::Pace,
     repository::Findings,
     scratch::{self, Scratch},
     wal,
@@ -18,7 +20,7 @@ use devral_cluster::{
 };
 
 /// Its caller holds [`Archiver::scratch`]. With no archive of the running cluster, it tries the
-/// newest of another, and records nothing.
+/// newest of another, and writes nothing there.
 pub async fn run(archiver: &Archiver, step: &dyn Fn(String)) -> anyhow::Result<Verified> {
     let mut places: Vec<Place> = archiver.catalog.read().await?;
     let current: Option<Place> = archiver.current();
@@ -30,10 +32,18 @@ pub async fn run(archiver: &Archiver, step: &dyn Fn(String)) -> anyhow::Result<V
         "there is no base backup yet; `devral archive backup` takes one"
     );
 
+    let newest: Option<String> = places.last().map(|place| place.name.clone());
     let mut faults: Vec<String> = Vec::new();
     for place in &mut places {
         step(format!("read every file of {}", place.name));
-        let findings: Findings = archiver.repository.examine(place).await?;
+        let findings: Findings = match archiver.repository.examine(place).await {
+            // An earlier place must not keep the newest from being tried.
+            Err(error) if Some(&place.name) != newest.as_ref() => {
+                faults.push(format!("{error:#}"));
+                continue;
+            }
+            findings => findings?,
+        };
         faults.extend(describe(place, &findings));
         let mut breaks: Vec<Break> = Vec::new();
         for run in &findings.breaks {
@@ -43,22 +53,33 @@ pub async fn run(archiver: &Archiver, step: &dyn Fn(String)) -> anyhow::Result<V
                 reach: reach_before(archiver, place, &findings, run.start).await?,
             });
         }
-        let mark = |place: &mut Place| {
-            for backup in &mut place.backups {
-                backup.damaged = findings.damaged_backups.contains(&backup.label);
-            }
-            place.breaks = breaks.clone();
+        let damage = Damage {
+            backups: findings.damaged_backups,
+            breaks,
         };
-        mark(place);
-        if current.is_some() {
-            archiver.catalog.amend(&place.name, mark).await?;
+        damage.mark(place);
+        match current {
+            Some(_) => drop(
+                archiver
+                    .catalog
+                    .amend(&place.name, |it| damage.mark(it))
+                    .await?,
+            ),
+            None => archiver.catalog.remember(&place.name, damage),
         }
     }
 
     let mut restored = None;
     if let Ok(way) = span::find(&places, cluster, Target::Latest) {
         let tried = async {
-            let scratch = Scratch::open(&archiver.repository, way, Target::Latest, step).await?;
+            let scratch = Scratch::open(
+                &archiver.repository,
+                way,
+                Target::Latest,
+                Pace::Gentle,
+                step,
+            )
+            .await?;
             step("read every table and index".to_owned());
             scratch.check().await
         };

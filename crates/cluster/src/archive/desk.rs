@@ -20,6 +20,8 @@ pub enum Ask {
     Overview,
     /// Gives the [`Backup`]. It also starts the archive of a cluster that the repository does not know.
     Backup,
+    /// Sees to it that the present can be restored, and gives its time.
+    Secure,
     /// Gives [`Verified`].
     Verify,
     /// Gives an [`Opening`], of the cluster `from` if one is named. The scratch server then runs until the input closes.
@@ -62,4 +64,6 @@ pub struct Opened {
     pub cluster: ClusterId,
     /// It is the past of the running cluster, and not of another.
     pub is_own: bool,
+    /// For the latest: how far that cluster's archived WAL goes on, if it cannot be replayed so far.
+    pub short_of: Option<Timestamp>,
 }

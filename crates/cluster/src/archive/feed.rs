@@ -24,28 +24,14 @@ pub struct Proof {
     pub acknowledged: Lsn,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Course {
-    Continues,
-    /// The archive is past this proof's term.
-    Stale,
-    /// The store may no longer have all that was archived: it was recovered, or runs in an unsafe mode.
-    Parted,
-}
-
 impl Proof {
-    /// How this stands to an archive. `archived` has the term of the proof that it last went by.
-    pub fn course(&self, archived: Position) -> Course {
-        let term: Term = self.lineage.term();
-        if term < archived.term {
-            Course::Stale
-        } else if term == archived.term
-            || inherited(archived.term, &self.lineage) >= Some(archived.lsn)
-        {
-            Course::Continues
-        } else {
-            Course::Parted
-        }
+    /// Whether the store's history goes on from an archive's end. It may not after a recovery, in an
+    /// unsafe mode, or on volumes that were put back from a snapshot. `archived` has the term of the
+    /// proof that the archive last went by, and this proof must have been asked for since.
+    pub fn continues(&self, archived: Position) -> bool {
+        let is_heir: bool = self.lineage.term() == archived.term
+            || inherited(archived.term, &self.lineage) >= Some(archived.lsn);
+        is_heir && self.acknowledged >= archived.lsn
     }
 
     /// Where an archive ends that has every whole segment of `size` bytes that this allows.
@@ -112,19 +98,19 @@ mod tests {
     #[test]
     fn an_archive_continues_only_along_the_history_that_it_holds() {
         let first = promoted(&Lineage::initial(), 3, 2, 5);
-        let course = |term, at| {
+        let continues = |term, at, acknowledged| {
             let proof = Proof {
                 lineage: promoted(&first, term, 3, at),
-                acknowledged: Lsn(99),
+                acknowledged: Lsn(acknowledged),
             };
-            proof.course(Position {
+            proof.continues(Position {
                 term: Term(3),
                 lsn: Lsn(40),
             })
         };
-        assert_eq!(course(4, 40), Course::Continues);
-        assert_eq!(course(4, 39), Course::Parted);
-        assert_eq!(course(1003, 50), Course::Parted);
-        assert_eq!(course(2, 50), Course::Stale);
+        assert!(continues(4, 40, 99));
+        assert!(!continues(4, 39, 99), "it lost what was archived");
+        assert!(!continues(1003, 50, 99), "it was recovered");
+        assert!(!continues(3, 20, 39), "it was put back");
     }
 }

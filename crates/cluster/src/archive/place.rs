@@ -1,10 +1,12 @@
 //! `place.json`: what one folder of the repository holds.
 
-use super::Timestamp;
-use crate::{ClusterId, Lsn, Position, Timeline};
+use super::{Segment, Timestamp};
+use crate::{ClusterId, Lsn, Position, Term, Timeline};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 pub const PLACE_FORMAT: u32 = 1;
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 
 /// An unbroken run of one cluster's WAL, and the base backups within it. Only what is listed here
 /// counts: a file arrives before its entry, and its entry goes before the file.
@@ -40,8 +42,10 @@ pub enum Origin {
     WalLost,
     /// The store went on from before the archive's end, or may have.
     Parted,
-    /// A passphrase was set or removed.
-    Encryption,
+    /// A passphrase was set, removed or changed, or pgBackRest's own description was lost.
+    Reopened,
+    /// The commits' times went back, so that one time would mean two states.
+    Clock,
 }
 
 /// The last commit in a run of WAL.
@@ -94,6 +98,23 @@ impl Place {
         own.max_by_key(|place| place.number)
     }
 
+    /// Takes the next segment, which a proof of `term` allowed, with its last commit. It refuses one whose
+    /// commits are much earlier than those before: a clock was wrong, or still is.
+    pub fn extend(&mut self, term: Term, segment: Segment, reach: Option<Reach>) -> bool {
+        let latest: Timestamp = self.reach.map(|reach| reach.time).unwrap_or_default();
+        if reach.is_some_and(|reach| latest.since(reach.time) > CLOCK_TOLERANCE) {
+            return false;
+        }
+        let lsn: Lsn = segment.end();
+        self.archived = Position { term, lsn };
+        let later = |reach: Reach| Reach {
+            time: reach.time.max(latest),
+            ..reach
+        };
+        self.reach = reach.map(later).or(self.reach);
+        true
+    }
+
     /// How far a restore from one of its backups can get, if it can be made at all.
     pub fn reach_of(&self, backup: &Backup) -> Option<Reach> {
         let first = self.breaks.iter().find(|it| it.end > backup.start);
@@ -112,7 +133,22 @@ impl Place {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::Term;
+
+    #[test]
+    fn a_place_goes_on_past_a_small_step_of_the_clock_and_not_a_large_one() {
+        let (mut place, segment) = (place(1, 1, &[], 500), Segment::at(Timeline(2), Lsn(0)));
+        assert!(place.extend(Term(2), segment, None));
+        assert_eq!(
+            (place.reach, place.archived.lsn),
+            (reach(500), segment.end())
+        );
+        assert!(place.extend(Term(2), segment, reach(450)));
+        assert_eq!(
+            place.reach.map(|it| (it.time, it.lsn)),
+            Some((second(500), Lsn(450)))
+        );
+        assert!(!place.extend(Term(2), segment, reach(439)));
+    }
 
     /// Here a position is also its time, in seconds.
     pub fn second(at: u64) -> Timestamp {

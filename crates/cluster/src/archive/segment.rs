@@ -23,6 +23,11 @@ impl Segment {
         }
     }
 
+    pub fn at(timeline: Timeline, lsn: Lsn) -> Self {
+        let start = Lsn(lsn.0 - lsn.0 % SEGMENT_BYTES);
+        Self { start, timeline }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         let part = |at: usize| u32::from_str_radix(name.get(at..at + 8)?, 16).ok();
         (name.len() == 24).then_some(Self {

@@ -98,14 +98,20 @@ fn merged<'a>(ways: impl Iterator<Item = Way<'a>>, places: &[Place]) -> Vec<Span
     spans
 }
 
-/// The shortest way to `target`. The running cluster's own past comes before another's.
+/// The shortest way to `target`. Another cluster's past serves only while the running one has none here.
 pub fn find(places: &[Place], own: Option<ClusterId>, target: Target) -> Result<Way<'_>, Refusal> {
-    let mut found: Vec<Way<'_>> = ways(places).filter(|way| way.leads_to(target)).collect();
-    let is_own = |way: &Way<'_>| Some(way.place.cluster) == own;
-    if found.iter().any(is_own) {
-        found.retain(is_own);
-    }
-    let best = (found.iter().copied()).max_by_key(|way| (way.reach.time, way.backup.time));
+    let has_own: bool = places.iter().any(|place| Some(place.cluster) == own);
+    let may_serve = |way: &Way<'_>| !has_own || Some(way.place.cluster) == own;
+    let mut found: Vec<Way<'_>> = ways(places)
+        .filter(|way| way.leads_to(target) && may_serve(way))
+        .collect();
+    let last = found.iter().max_by_key(|way| way.reach.time);
+    let cluster: Option<ClusterId> = last.map(|way| way.place.cluster);
+    let its_ways = found
+        .iter()
+        .copied()
+        .filter(|way| Some(way.place.cluster) == cluster);
+    let best = its_ways.max_by_key(|way| (way.place.number, way.backup.stop));
     let best: Way<'_> = best.ok_or_else(|| Refusal::Outside(spans(places)))?;
     // A cluster that ended before the best one began is its past, and no rival.
     let cluster: ClusterId = best.place.cluster;
@@ -170,10 +176,11 @@ mod tests {
     }
 
     #[test]
-    fn another_clusters_past_serves_unless_there_are_two_of_them() {
+    fn another_clusters_past_serves_only_a_cluster_with_none_and_only_if_it_is_clear_which() {
         let (lost, restored) = (place(1, 1, &[10], 50), place(2, 1, &[60], 90));
         let places = [lost.clone(), restored];
-        assert_eq!(found(&places, 2, Some(20)), Ok("b10"));
+        assert!(found(&places, 2, Some(20)).is_err());
+        assert_eq!(found(&places[..1], 2, Some(20)), Ok("b10"));
         assert_eq!(found(&places, 1, None), Ok("b10"));
         assert_eq!(found(&places, 3, None), Ok("b60"));
         let places = [lost, place(2, 1, &[30], 90)];

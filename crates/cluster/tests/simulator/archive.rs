@@ -12,7 +12,7 @@ use devral_cluster::{
     Lsn, Position, Term, Timeline,
     archive::{
         Notice, Segment, Standing,
-        feed::{Course, Proof},
+        feed::Proof,
         keep::{self, Stock},
     },
 };
@@ -41,7 +41,13 @@ impl World {
             .as_ref()
             .map(|manager| &manager.node);
         let lineage = node.and_then(|node| node.holds_wal(term, acknowledged));
-        if let Some((archiver, lineage)) = self.archiver.as_mut().zip(lineage) {
+        // An answer that comes after a later one is to a call that the archiver has given up.
+        let is_awaited = |it: &&mut Archiver| {
+            it.proof
+                .as_ref()
+                .is_none_or(|last| last.lineage.term() <= term)
+        };
+        if let Some((archiver, lineage)) = self.archiver.as_mut().filter(is_awaited).zip(lineage) {
             archiver.proof = Some(Proof {
                 lineage: lineage.clone(),
                 acknowledged,
@@ -88,11 +94,9 @@ impl World {
         };
         let (term, source) = (proof.lineage.term(), &self.hosts[host]);
         let archived = *archiver.archived.get_or_insert(proof.boundary(SEGMENT));
-        match proof.course(archived) {
-            Course::Continues => {}
-            Course::Stale => return Ok(()),
-            // No schedule recovers, or runs in an unsafe mode.
-            Course::Parted => return Err(Violation::ArchiveParted),
+        // No schedule recovers, or runs in an unsafe mode.
+        if !proof.continues(archived) {
+            return Err(Violation::ArchiveParted);
         }
         for segment in proof.due(archived.lsn, SEGMENT).take(8) {
             let (start, end) = (

@@ -158,10 +158,11 @@ impl Gap {
                     "the nodes gave up WAL that was not archived in time"
                 }
                 Hole::NewPlace(Origin::Parted) => {
-                    "the store was recovered, or lost writes in an unsafe mode"
+                    "the store was recovered, put back from a snapshot, or lost writes in an unsafe mode"
                 }
-                Hole::NewPlace(Origin::Encryption | Origin::Start) => {
-                    "encryption was turned on or off"
+                Hole::NewPlace(Origin::Clock) => "the store's clock was set back",
+                Hole::NewPlace(Origin::Reopened | Origin::Start) => {
+                    "the archive was begun anew, as for another passphrase"
                 }
             },
         })
@@ -204,9 +205,7 @@ pub fn refusal(target: Target, refusal: &Refusal) -> String {
         .filter_map(|it| Gap::after(it, spans))
         .collect();
     let why: String = match (refusal, target) {
-        (Refusal::Ambiguous(_), _) => {
-            "several clusters' archives have that time; name one with --from CLUSTER".into()
-        }
+        (Refusal::Ambiguous(_), _) => "several clusters' archives have that time".into(),
         (Refusal::Outside(_), Target::Latest) => {
             "the archive has no base backup of that cluster".into()
         }
@@ -223,7 +222,16 @@ pub fn refusal(target: Target, refusal: &Refusal) -> String {
         }
     };
     let stretches: Vec<Stretch> = spans.iter().map(|it| Stretch::new(it, None)).collect();
-    format!("nothing was changed: {why}.\n{}", listed(&stretches))
+    let has_several: bool = spans.iter().any(|it| it.cluster != spans[0].cluster);
+    let or_another: &str = if has_several {
+        "\nAnother cluster's past needs --from CLUSTER."
+    } else {
+        ""
+    };
+    format!(
+        "nothing was changed: {why}.\n{}{or_another}",
+        listed(&stretches)
+    )
 }
 
 /// The archive's line in `devral status`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use crate::ops::transfer::catalog::Catalog;
+use crate::ops::transfer::catalog::{Catalog, Role};
 use crate::ops::transfer::names::is_covered;
 use crate::outcome::failure;
 use crate::suggest;
@@ -76,10 +76,23 @@ pub fn keep_present_passwords(past: &mut Catalog, store: &Catalog) {
     }
 }
 
+/// Those of `roles` that could log in, or were superusers, and in the store cannot or are not.
+pub fn empowered(roles: &[Role], store: &Catalog) -> Vec<String> {
+    let gains = |then: &&Role| {
+        (store.role(&then.name))
+            .is_some_and(|now| (then.login && !now.login) || (then.superuser && !now.superuser))
+    };
+    roles
+        .iter()
+        .filter(gains)
+        .map(|it| it.name.clone())
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::transfer::catalog::{Database, Role};
+    use crate::ops::transfer::catalog::Database;
 
     fn catalog(roles: &[&str], databases: &[&str]) -> Catalog {
         let role = |name: &&str| Role {
@@ -118,6 +131,16 @@ mod tests {
             Vec::from_iter(past.databases.iter().map(|it| &it.name)),
             ["then"]
         );
+    }
+
+    #[test]
+    fn a_login_that_was_taken_away_is_named() {
+        let (past, mut store) = (
+            catalog(&["app", "former"], &[]),
+            catalog(&["app", "former"], &[]),
+        );
+        store.roles[1].login = false;
+        assert_eq!(empowered(&past.roles, &store), ["former"]);
     }
 
     #[test]

@@ -2,10 +2,14 @@
 //! transaction puts it in place. So the store's own history goes on, and a restore can be undone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use anyhow::Result;
+use devral_cluster::archive::Timestamp;
+use devral_cluster::archive::desk::{Ask, Overview};
 use devral_cluster::archive::span::Target;
 
+use super::picture::Picture;
 use super::{Archive, Past, plan};
 use crate::docker::engine::{Container, Part};
 use crate::interrupt::Interrupt;
@@ -18,6 +22,7 @@ use crate::ops::transfer::space::{self, Disk};
 use crate::ops::transfer::staging::{self, Ending};
 use crate::outcome::failure;
 use crate::output::Progress;
+use crate::when::show;
 
 pub struct Request {
     pub target: Target,
@@ -39,7 +44,10 @@ pub struct Restore<'a> {
     /// The databases whose rows it would erase.
     pub filled: Vec<String>,
     /// Those with rows that it leaves as they are, although it is of all.
-    pub untouched: Vec<String>,
+    untouched: Vec<String>,
+    empowered: Vec<String>,
+    /// The archive is keeping what it would erase.
+    pub can_be_undone: bool,
     /// Each of the plan's databases, under the name that it had.
     sources: Vec<(String, Inventory)>,
     disks: Vec<Disk>,
@@ -104,7 +112,11 @@ impl<'a> Restore<'a> {
         }
         let (filled, untouched): (Vec<String>, Vec<String>) =
             (store.filled.iter().cloned()).partition(|name| plan.replaced.contains(name));
+        let overview: Overview = archive.ask(&Ask::Overview, progress).await?;
         Ok(Self {
+            empowered: plan::empowered(&plan.changed_roles, &store.catalog),
+            can_be_undone: !filled.is_empty()
+                && Picture::new(overview, SystemTime::now().into()).healthy,
             sources: sources(&plan, one.as_ref(), &mut inventories),
             untouched: if one.is_none() { untouched } else { Vec::new() },
             archive,
@@ -116,9 +128,36 @@ impl<'a> Restore<'a> {
         })
     }
 
-    /// What does not come back.
+    /// What does not come back, or should perhaps not.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<String> = self.plan.warnings.clone();
+        let revived = self
+            .plan
+            .new_roles
+            .iter()
+            .filter(|role| role.login && self.past.opened.is_own);
+        for (fate, names) in [
+            (
+                "these held nothing then, and stay as they are",
+                &self.untouched,
+            ),
+            (
+                "these dropped roles come back, with their old passwords",
+                &revived.map(|it| it.name.clone()).collect(),
+            ),
+            (
+                "these roles get back rights that they have lost since",
+                &self.empowered,
+            ),
+        ] {
+            warnings.extend((!names.is_empty()).then(|| format!("{fate}: {}", names.join(", "))));
+        }
+        warnings.extend(self.past.opened.short_of.map(|end| {
+            format!(
+                "the archive goes on until {}, but has a hole; see `devral archive`",
+                show(end)
+            )
+        }));
         for (name, inventory) in &self.sources {
             for (fate, names) in [
                 ("unlogged tables come back empty", &inventory.unlogged),
@@ -133,12 +172,13 @@ impl<'a> Restore<'a> {
         warnings
     }
 
+    /// Also returns the time to restore to in order to undo it, if it can be.
     pub async fn run(
         self,
         ending: Ending,
         progress: &Progress,
         interrupt: &Interrupt,
-    ) -> Result<Vec<Copied>> {
+    ) -> Result<(Vec<Copied>, Option<Timestamp>)> {
         let primary: Server = self.archive.primary().await?;
         let order = Order {
             source: &self.past.server,
@@ -151,9 +191,16 @@ impl<'a> Restore<'a> {
             jobs: self.jobs,
             dry_run: false,
         };
-        let mut copied: Vec<Copied> = Vec::new();
+        let (mut copied, mut undo): (Vec<Copied>, Option<Timestamp>) = Default::default();
         let fill = async {
             copied = copy::all(&order, &self.disks, progress, interrupt).await?;
+            if self.can_be_undone {
+                undo = Some(
+                    interrupt
+                        .or(self.archive.ask(&Ask::Secure, progress))
+                        .await?,
+                );
+            }
             Ok(())
         };
         let find = async || self.archive.primary().await;
@@ -161,7 +208,7 @@ impl<'a> Restore<'a> {
         for (copy, database) in copied.iter_mut().zip(&self.plan.databases) {
             copy.name.clone_from(&database.name);
         }
-        Ok(copied)
+        Ok((copied, undo))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     config::{Config, FOLDER, Location},
-    program,
+    program::{self, Pace},
     store::Primary,
 };
 use anyhow::Context;
@@ -18,7 +18,7 @@ pub struct Call<'a> {
     config: &'a Config,
     settings: Vec<(&'static str, String)>,
     input: Vec<u8>,
-    gently: bool,
+    pace: Pace,
 }
 
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl<'a> Call<'a> {
             config,
             settings: Vec::new(),
             input: Vec::new(),
-            gently: false,
+            pace: Pace::Full,
         };
         let call: Self = (call.with("LOG_LEVEL_FILE", "off"))
             .with("LOG_LEVEL_CONSOLE", "off")
@@ -93,10 +93,9 @@ impl<'a> Call<'a> {
         Self { input, ..self }
     }
 
-    /// At a lower priority than the store.
     pub fn gently(self) -> Self {
         Self {
-            gently: true,
+            pace: Pace::Gentle,
             ..self
         }
     }
@@ -105,9 +104,17 @@ impl<'a> Call<'a> {
         (self.settings.iter()).map(|(name, value)| (format!("PGBACKREST_{name}"), value.clone()))
     }
 
+    /// The names in a folder.
+    pub async fn names(self, arguments: &[&str]) -> anyhow::Result<Vec<String>> {
+        let listing: Output = self.run(&[&["repo-ls"], arguments].concat()).await?;
+        Ok(str::from_utf8(&listing.stdout)?
+            .lines()
+            .map(str::to_owned)
+            .collect())
+    }
+
     pub async fn run(self, arguments: &[&str]) -> Result<Output, Failed> {
-        let mut command = Command::new("nice");
-        command.args(["-n", if self.gently { "10" } else { "0" }, "pgbackrest"]);
+        let mut command: Command = self.pace.command("pgbackrest");
         command.args(arguments).envs(self.variables());
         let (code, message): (Option<i32>, String) =
             match program::run(&mut command, &self.input).await {
@@ -138,7 +145,8 @@ fn gist(log: &str, secrets: &[&str]) -> String {
     .iter()
     .any(|sign| error.contains(sign))
     {
-        return "it cannot be decrypted: DEVRAL_ARCHIVE_PASSPHRASE is not the one that it was written with".into();
+        return "it cannot be decrypted: DEVRAL_ARCHIVE_PASSPHRASE is not the one that it was written with. \
+                To change that from now on, run `devral archive backup`".into();
     }
     let (head, exchange) = error
         .split_once("*** Path/Query ***")

@@ -8,16 +8,17 @@ use crate::{
     program, room,
     store::Primary,
 };
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use command::{Call, Failed};
 use devral_cluster::archive::{Backup, Place, Timestamp};
 use serde::Deserialize;
-use std::{collections::BTreeMap, rc::Rc};
+use std::rc::Rc;
 use tokio::process::Command;
 
 pub use findings::Findings;
 
 const PLACE_FILE: &str = "place.json";
+const BACKUPS: &str = "backup/devral";
 /// pgBackRest's exit code for a segment that it has with other bytes.
 const DUPLICATE: i32 = 45;
 /// The most that its retention can be. devral decides what goes.
@@ -32,13 +33,14 @@ pub enum Pushed {
 }
 
 #[derive(Deserialize)]
-struct Entry {
-    r#type: String,
+struct Stanza {
+    status: Status,
+    backup: Vec<Listed>,
 }
 
 #[derive(Deserialize)]
-struct Stanza {
-    backup: Vec<Listed>,
+struct Status {
+    code: u32,
 }
 
 #[derive(Deserialize)]
@@ -70,13 +72,18 @@ impl Repository {
         matches!(self.0.location, Location::Folder)
     }
 
+    /// Those that are named as places are, after a cluster. A volume may have others, such as `lost+found`.
     pub async fn folders(&self) -> anyhow::Result<Vec<String>> {
-        let listing = Call::at_root(&self.0)
-            .run(&["repo-ls", "--output=json"])
-            .await?;
-        let entries: BTreeMap<String, Entry> = serde_json::from_slice(&listing.stdout)?;
-        let folders = (entries.into_iter()).filter(|(name, it)| it.r#type == "path" && name != ".");
-        Ok(folders.map(|(name, _)| name).collect())
+        Call::at_root(&self.0)
+            .names(&["--filter=^[0-9a-f]{16}-"])
+            .await
+    }
+
+    /// Whether pgBackRest can read its own description of a place, with this passphrase.
+    pub async fn opens(&self, place: &Place) -> anyhow::Result<bool> {
+        const OK: u32 = 0;
+        const NO_BACKUP: u32 = 2;
+        Ok([OK, NO_BACKUP].contains(&self.stanza(place).await?.status.code))
     }
 
     /// The description of the place in a folder, if it has one.
@@ -152,8 +159,9 @@ impl Repository {
             .run(&backup)
             .await?;
         let made: Listed = self
-            .listed(place)
+            .stanza(place)
             .await?
+            .backup
             .pop()
             .context("pgBackRest lists no backup")?;
         Ok(Backup {
@@ -167,33 +175,43 @@ impl Repository {
         })
     }
 
-    async fn listed(&self, place: &Place) -> anyhow::Result<Vec<Listed>> {
+    async fn stanza(&self, place: &Place) -> anyhow::Result<Stanza> {
         let info = Call::at(&self.0, place)?
             .run(&["info", "--output=json"])
             .await?;
         let [stanza]: [Stanza; 1] = serde_json::from_slice(&info.stdout)?;
-        Ok(stanza.backup)
+        Ok(stanza)
     }
 
-    /// Removes the backups that the place does not list, and the WAL before the first that it does.
+    /// Removes the backups that the place does not list, whole or begun, and the WAL before the first that it does.
     pub async fn tidy(&self, place: &Place) -> anyhow::Result<()> {
-        for Listed { label, .. } in self.listed(place).await? {
-            if place.backups.iter().all(|kept| kept.label != label) {
-                let set: String = format!("--set={label}");
-                Call::at(&self.0, place)?
-                    .run(&["expire", KEEP_ALL, &set])
-                    .await?;
-            }
+        let call = || Call::at(&self.0, place);
+        let mut labels: Vec<String> = call()?.names(&["--filter=^[0-9-]+F$", BACKUPS]).await?;
+        labels.retain(|label| place.backups.iter().all(|kept| &kept.label != label));
+        for label in labels {
+            call()?
+                .run(&["repo-rm", "--recurse", &format!("{BACKUPS}/{label}")])
+                .await?;
         }
-        let count: String = format!("--repo1-retention-full={}", place.backups.len());
-        Ok(Call::at(&self.0, place)?
-            .run(&["expire", &count])
-            .await
-            .map(drop)?)
+        if !place.backups.is_empty() {
+            // It first drops from its own list the backups that are gone.
+            call()?
+                .run(&[
+                    "expire",
+                    &format!("--repo1-retention-full={}", place.backups.len()),
+                ])
+                .await?;
+        }
+        Ok(())
     }
 
     /// Reads every file of a place, and compares its checksum.
     pub async fn examine(&self, place: &Place) -> anyhow::Result<Findings> {
+        ensure!(
+            self.opens(place).await?,
+            "{} does not open: it has another passphrase, or pgBackRest's info files are lost",
+            place.name
+        );
         let listing = Call::at(&self.0, place)?
             .run(&["repo-ls", "--recurse", "archive"])
             .await?;
