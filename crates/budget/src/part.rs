@@ -68,10 +68,12 @@ mod tests {
 
     #[test]
     fn a_part_is_shown_as_its_label_and_any_other_label_is_unknown() {
-        for label in "store witness gate replica distributor https prometheus grafana".split(' ') {
+        for label in
+            "store witness gate archive replica distributor https prometheus grafana".split(' ')
+        {
             assert_eq!(Part::from_label(label).to_string(), label);
         }
-        for label in ["", "Store", "archive"] {
+        for label in ["", "Store", "cache"] {
             assert_eq!(Part::from_label(label), Part::Unknown);
         }
     }

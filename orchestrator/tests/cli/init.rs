@@ -266,6 +266,13 @@ fn init_writes_the_stacks_own_file_with_the_overlays_replica() {
     let sample = body(&own)
         .replace("  context: .\n", "  context: devral\n")
         .replace("${DEVRAL_CLIENT_LIMIT:-}", "${DEVRAL_CLIENT_LIMIT:-2000}");
+    // The archive is on: its overlay's entries stand where the stack has only its name.
+    let archive = std::fs::read_to_string(repository().join("compose/archive.yaml")).unwrap();
+    let (_, entries) = archive.split_once("    profiles: !reset []\n").unwrap();
+    let (service, volumes) = entries.split_once("\nvolumes:\n").unwrap();
+    let (before, stub) = sample.split_once("  archive:\n").unwrap();
+    let (_, after) = stub.split_once("    profiles: [unused]\n").unwrap();
+    let sample = format!("{before}  archive:\n    image: *store-image\n{service}{after}{volumes}");
     assert_eq!(written(&[]), sample);
 
     let pool = |variable: Option<&str>| Pool {

@@ -4,7 +4,7 @@
 //! long, and acts on a proof however old.
 
 use crate::{
-    host::{Entry, Purpose},
+    host::{Entry, Host, Purpose},
     invariants::Violation,
     world::{Planted, World},
 };
@@ -30,6 +30,21 @@ pub struct Archiver {
     /// From the archive's start, in order.
     stored: Vec<(Segment, Vec<Entry>)>,
     serial: u64,
+}
+
+impl Archiver {
+    fn tell(&mut self, host: &mut Host) {
+        self.serial += 1;
+        let standing = Standing {
+            needs: self.archived.map(|archived| archived.lsn),
+            backlog_limit: u64::MAX,
+            ..Standing::default()
+        };
+        host.manager.as_mut().unwrap().node.heard_archive(&Notice {
+            serial: self.serial,
+            standing: Some(standing),
+        });
+    }
 }
 
 impl World {
@@ -122,22 +137,7 @@ impl World {
                 lsn: Lsn(end as u64),
             });
         }
-        archiver.serial += 1;
-        let standing = Standing {
-            needs: archiver.archived.map(|archived| archived.lsn),
-            backlog_limit: u64::MAX,
-            ..Standing::default()
-        };
-        let notice = Notice {
-            serial: archiver.serial,
-            standing: Some(standing),
-        };
-        self.hosts[host]
-            .manager
-            .as_mut()
-            .unwrap()
-            .node
-            .heard_archive(&notice);
+        archiver.tell(&mut self.hosts[host]);
         Ok(())
     }
 
@@ -214,7 +214,9 @@ impl World {
                 .iter()
                 .all(|host| host.backlog <= needed)
         };
-        self.archiver.as_mut().unwrap().away = true;
+        let archiver = self.archiver.as_mut().unwrap();
+        archiver.tell(&mut self.hosts[primary]);
+        archiver.away = true;
         if self.hosts[primary].backlog <= needed && !self.run_until(is_passed_on)? {
             return Err(Violation::ArchiveGap);
         }
