@@ -11,6 +11,7 @@ use devral_service::http::{Reply, text};
 use devral_service::memory;
 use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::metrics::METRICS;
@@ -95,7 +96,7 @@ impl Action {
 }
 
 async fn drain(replicas: &[Arc<Replica>], target: Target) -> Result<String, String> {
-    let in_flight = || replicas.iter().map(|each| each.in_flight()).sum::<usize>();
+    let in_flight = || replicas.iter().map(|each| each.unfinished()).sum::<usize>();
     match wait_until(|| in_flight() == 0).await {
         true => Ok(format!("{target} has no requests in flight")),
         false => Err(format!(
@@ -123,7 +124,10 @@ async fn await_ready(proxy: &Proxy, target: Target) -> Result<String, String> {
         Err(format!("DEVRAL_UPSTREAM does not resolve to {target}"))
     } else {
         let path = &proxy.config.checks.path;
-        Err(format!("{target} did not pass {path} in {PATIENCE:?}"))
+        let replicas = target.among(proxy);
+        let why = replicas.iter().find_map(|replica| replica.objection());
+        let why: String = why.map(|why| format!(": {why}")).unwrap_or_default();
+        Err(format!("{target} did not pass {path} in {PATIENCE:?}{why}"))
     }
 }
 
@@ -169,6 +173,15 @@ impl Admin for Proxy {
         } else {
             Err(format!("none of {} replicas is ready", replicas.len()))
         }
+    }
+
+    fn status(&self) -> Option<String> {
+        let entry = |replica: &Arc<Replica>| {
+            let why: Option<String> = replica.objection();
+            json!({ "address": replica.address, "in_rotation": why.is_none(), "why": why })
+        };
+        let replicas: Vec<Value> = self.fleet.all().iter().map(entry).collect();
+        Some(json!({ "replicas": replicas }).to_string())
     }
 
     fn refresh_metrics(&self) {

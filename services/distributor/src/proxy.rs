@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::SET_COOKIE;
-use hyper::{HeaderMap, Request, Response, StatusCode};
+use hyper::header::{CONTENT_TYPE, SET_COOKIE};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -22,7 +22,7 @@ use crate::metrics::METRICS;
 use crate::origin;
 use crate::refusal::Refusal;
 use crate::replicas::{Fleet, Health, Lease, Replica};
-use crate::wire::{Outgoing, Reader, Upload};
+use crate::wire::{Framing, Outgoing, Reader, Upload};
 
 /// A body up to this long is read before a replica is chosen: it can be sent again, and a slow
 /// client ties up no replica.
@@ -138,7 +138,14 @@ impl Proxy {
         }
         session.enter(Phase::Waiting);
 
-        let exchange = self.deliver(&mut parcel, session).await?;
+        let mut exchange = self.deliver(&mut parcel, session).await?;
+        // A browser opens such a stream again by itself. One that answers a POST ends, and is awaited.
+        if !matches!(exchange.head.framing, Framing::Length(_))
+            && request.method == Method::GET
+            && is_event_stream(&parcel.headers)
+        {
+            exchange.lease.mark_endless();
+        }
         if let Some(token) = exchange.lease.replica.token
             && parcel.cookie != Some(token)
         {
@@ -283,4 +290,10 @@ impl Proxy {
             Failure::Unsent
         })
     }
+}
+
+fn is_event_stream(headers: &HeaderMap) -> bool {
+    let value = (headers.get(CONTENT_TYPE)).and_then(|value| value.to_str().ok());
+    let kind = value.and_then(|value| value.split(';').next());
+    kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("text/event-stream"))
 }

@@ -37,8 +37,21 @@ pub async fn discover(config: &Config, fleet: &Fleet) {
         fleet.replace(&addresses.copied().collect(), newcomer);
         if config.checks.enabled {
             checkers.follow(fleet, &config.checks);
+        } else {
+            judge_by_name(fleet, &answers);
         }
         let _on_time = timeout(LOOKUP_INTERVAL, fleet.look_again.notified()).await;
+    }
+}
+
+/// With no checks, the only sign that a service's containers have all stopped is that its name is gone.
+fn judge_by_name(fleet: &Fleet, answers: &[Answer]) {
+    for replica in fleet.all() {
+        let names_it = |answer: &Answer| answer.addresses.contains(&replica.address);
+        match answers.iter().any(|one| !one.failing && names_it(one)) {
+            true => replica.set_health(Health::Ready, "its name resolves"),
+            false => replica.set_health(Health::Unreachable, "its name no longer resolves"),
+        }
     }
 }
 
@@ -96,12 +109,13 @@ async fn keep_checking(replica: Arc<Replica>, checks: Checks) {
     loop {
         let answer = async { timeout(checks.timeout, ask(replica.address, &checks)).await? };
         match answer.await {
+            Ok(status) if status.is_success() || status.is_redirection() => {
+                replica.set_health(Health::Ready, format_args!("{} gave {status}", checks.path));
+            }
             Ok(status) => {
-                let health = match status.is_success() || status.is_redirection() {
-                    true => Health::Ready,
-                    false => Health::Unready,
-                };
-                replica.set_health(health, format_args!("{} gave {status}", checks.path));
+                let Checks { path, host, .. } = &checks;
+                let reason = format_args!("{path} gave {status}, asked with Host {host}");
+                replica.set_health(Health::Unready, reason);
             }
             Err(error) => {
                 replica.set_health(Health::Unreachable, &error);

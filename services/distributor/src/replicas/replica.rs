@@ -23,8 +23,12 @@ pub struct Replica {
 
 struct State {
     health: Health,
+    /// What was last seen of its health.
+    reason: String,
     drained: bool,
     in_flight: usize,
+    /// Those of the requests in flight that are not meant to end.
+    endless: usize,
     /// Oldest first. Empty unless in rotation: a replica that is leaving is about to close them.
     idle: VecDeque<(TcpStream, Instant)>,
 }
@@ -43,8 +47,10 @@ impl Replica {
             check_now: Notify::new(),
             state: Mutex::new(State {
                 health,
+                reason: "it has not been checked yet".to_owned(),
                 drained: false,
                 in_flight: 0,
+                endless: 0,
                 idle: VecDeque::new(),
             }),
         }
@@ -54,8 +60,19 @@ impl Replica {
         lock(&self.state).in_rotation()
     }
 
-    pub fn in_flight(&self) -> usize {
-        lock(&self.state).in_flight
+    /// The requests in flight that a drain waits for.
+    pub fn unfinished(&self) -> usize {
+        let state = lock(&self.state);
+        state.in_flight - state.endless
+    }
+
+    /// Why it is out of rotation, if it is.
+    pub fn objection(&self) -> Option<String> {
+        let state = lock(&self.state);
+        match state.health {
+            Health::Ready => state.drained.then(|| "it is drained".to_owned()),
+            _ => Some(state.reason.clone()),
+        }
     }
 
     pub fn health(&self) -> Health {
@@ -77,7 +94,11 @@ impl Replica {
     }
 
     pub fn set_health(&self, health: Health, reason: impl std::fmt::Display) {
-        if self.change(|state| std::mem::replace(&mut state.health, health)) != health {
+        let before: Health = self.change(|state| {
+            state.reason = reason.to_string();
+            std::mem::replace(&mut state.health, health)
+        });
+        if before != health {
             tracing::info!("{} is {health:?}: {reason}", self.address);
         }
     }
@@ -120,12 +141,23 @@ impl Replica {
 /// One request in flight on a replica, from being chosen to the last byte of the response.
 pub struct Lease {
     pub replica: Arc<Replica>,
+    endless: bool,
 }
 
 impl Lease {
     pub fn new(replica: Arc<Replica>) -> Self {
         lock(&replica.state).in_flight += 1;
-        Self { replica }
+        Self {
+            replica,
+            endless: false,
+        }
+    }
+
+    /// No drain waits for it from now on. It still counts in the balance.
+    pub fn mark_endless(&mut self) {
+        if !std::mem::replace(&mut self.endless, true) {
+            lock(&self.replica.state).endless += 1;
+        }
     }
 
     /// Ends the request, and keeps its connection for another.
@@ -139,6 +171,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        lock(&self.replica.state).in_flight -= 1;
+        let mut state = lock(&self.replica.state);
+        state.in_flight -= 1;
+        state.endless -= usize::from(self.endless);
     }
 }

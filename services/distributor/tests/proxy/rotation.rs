@@ -97,6 +97,10 @@ async fn an_app_that_validates_its_host_is_ready_only_under_that_name() {
             distributor.metric("upstreams{state=\"ready\"}").await,
             ready
         );
+        let status = admin::call(distributor.admin, Method::GET, "/status", PATIENCE).await;
+        let status: serde_json::Value = status.unwrap().parse().unwrap();
+        let why = (ready == 0).then_some("/readyz gave 400 Bad Request, asked with Host localhost");
+        assert_eq!(status["replicas"][0]["why"].as_str(), why);
     }
 }
 
@@ -120,6 +124,34 @@ async fn stop_under_load_a_drained_app_can_be_killed_with_no_error() {
     assert_eq!([first.await.unwrap(), second.await.unwrap()], [200; 2]);
     post(&distributor, 10).await;
     assert_eq!(distributor.metric("retries_total").await, 0);
+}
+
+#[tokio::test]
+async fn a_drain_waits_for_events_that_answer_a_post_but_not_for_a_subscription() {
+    let listener = reserve_port().listen(2).unwrap();
+    let app = listener.local_addr().unwrap();
+    let distributor = Distributor::start(&[app], &[NO_CHECKS]).await;
+    let stream = async |method: &str| {
+        let request = format!("{method} / HTTP/1.1|Host: a|Content-Length: 0||");
+        let mut client = distributor.open(&request).await;
+        let (mut server, _) = listener.accept().await.unwrap();
+        read_through(&mut server, "\r\n\r\n").await;
+        let head = "HTTP/1.1 200 OK\r\nContent-Type: Text/Event-Stream; charset=utf-8\r\n\r\n";
+        server.write_all(head.as_bytes()).await.unwrap();
+        server.write_all(b"data: 1\n\n").await.unwrap();
+        read_through(&mut client, "data: 1").await;
+        (client, server)
+    };
+    let (mut subscriber, mut publisher) = stream("GET").await;
+    let (_asker, answerer) = stream("POST").await;
+
+    let drained = distributor.command("drain", app);
+    until_ready(&distributor, 0).await;
+    assert!(!drained.is_finished());
+    drop(answerer);
+    drained.await.unwrap();
+    publisher.write_all(b"data: 2\n\n").await.unwrap();
+    read_through(&mut subscriber, "data: 2").await;
 }
 
 #[tokio::test]
