@@ -1,5 +1,8 @@
 //! What `devral drill` prints.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -7,6 +10,8 @@ use super::campaign::{Finished, Planned};
 use super::file::Drill;
 use super::{catalog, fates, table};
 use crate::output;
+
+const ERRORS_SHOWN: usize = 3;
 
 pub fn list(json: bool) -> Result<()> {
     let names = catalog::builtin()?.into_iter().map(|(name, _)| name);
@@ -61,6 +66,11 @@ pub fn summary(
             let sentence: String = fates::sentence(sessions);
             lines.push(format!("Sessions in {}: {sentence}", run.name));
         }
+        for workload in &run.analysis.workloads {
+            let (name, errors) = (&workload.name, commonest(&workload.errors));
+            lines
+                .extend(errors.map(|errors| format!("Errors of {name} in {}: {errors}", run.name)));
+        }
         let mode = run
             .unsafe_mode
             .as_ref()
@@ -85,4 +95,31 @@ pub fn summary(
         folder.join(devral_history::REPORT_FILE).display()
     ));
     lines.join("\n")
+}
+
+/// `None` if there were no errors.
+fn commonest(errors: &BTreeMap<String, usize>) -> Option<String> {
+    let mut errors: Vec<(&String, &usize)> = errors.iter().collect();
+    errors.sort_by_key(|(_, count)| Reverse(**count));
+    let (shown, rest) = errors.split_at(errors.len().min(ERRORS_SHOWN));
+    let mut parts: Vec<String> = (shown.iter())
+        .map(|(error, count)| format!("{count} x {error}"))
+        .collect();
+    let others: usize = rest.iter().map(|(_, count)| **count).sum();
+    parts.extend((others > 0).then(|| format!("{others} others")));
+    (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commonest_errors_are_named_and_the_rest_counted() {
+        let errors = [("a", 1), ("HTTP 404", 90), ("b", 5), ("c", 2), ("d", 1)];
+        let errors = errors.map(|(error, count)| (error.to_owned(), count));
+        let text = "90 x HTTP 404; 5 x b; 2 x c; 2 others";
+        assert_eq!(commonest(&errors.into()).unwrap(), text);
+        assert_eq!(commonest(&BTreeMap::new()), None);
+    }
 }
