@@ -21,9 +21,10 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends curl prometheus promtool \
     && rm -rf /var/lib/apt/lists/*
 COPY compose/prometheus/ /etc/prometheus/
+RUN chmod -R a+rX /etc/prometheus
 USER 10001
 HEALTHCHECK --interval=5s --timeout=5s --start-period=30s \
-    CMD ["curl", "-fsS", "http://127.0.0.1:9090/-/ready"]
+    CMD ["curl", "-fsS", "--noproxy", "*", "http://127.0.0.1:9090/-/ready"]
 ENTRYPOINT ["bash", "/etc/prometheus/start"]
 
 FROM runtime AS https

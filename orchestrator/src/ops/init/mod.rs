@@ -6,6 +6,7 @@ pub(super) mod template;
 
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -56,6 +57,7 @@ pub fn write(folder: &Path, app: Option<&App>) -> Result<Vec<&'static str>> {
         }
         .with_context(cannot_write)?;
     }
+    share(&sources.join("grafana")).with_context(cannot_write)?;
     if app.is_some() {
         written.extend(add_password(&folder.join(".env"))?.then_some(".env"));
     }
@@ -72,6 +74,20 @@ pub fn write(folder: &Path, app: Option<&App>) -> Result<Vec<&'static str>> {
 pub(super) fn write_file(path: &Path, contents: &[u8], access: Access) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     devral_durable::write(path, contents, access)
+}
+
+/// Lets anyone read a tree, whatever the umask: Grafana reads its files as a user of its own.
+fn share(path: &Path) -> io::Result<()> {
+    let found: fs::Metadata = fs::symlink_metadata(path)?;
+    let mode: u32 = found.permissions().mode();
+    let wanted: u32 = mode | if found.is_dir() { 0o055 } else { 0o044 };
+    if wanted != mode && !found.is_symlink() {
+        fs::set_permissions(path, fs::Permissions::from_mode(wanted))?;
+    }
+    match found.is_dir() {
+        true => fs::read_dir(path)?.try_for_each(|entry| share(&entry?.path())),
+        false => Ok(()),
+    }
 }
 
 /// An app that is not ours takes its password from its environment, so Compose must know it.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use devral_durable::Access;
 use serde::Serialize;
 
-use super::{SOURCES, write_file};
+use super::{SOURCES, share, write_file};
 use crate::docker::compose::files::{ADOPTED, BASES, OVERRIDES, first_existing};
 use crate::outcome::failure;
 use crate::stack;
@@ -103,6 +103,10 @@ pub fn refresh(folder: &Path) -> Result<Refreshed> {
     for (name, contents) in wanted {
         done.put(folder, &name, contents)
             .with_context(|| cannot_write(&name))?;
+    }
+    let grafana: &Path = Path::new("grafana");
+    if done.written.iter().any(|name| name.starts_with(grafana)) {
+        share(&folder.join(grafana)).with_context(|| cannot_write(grafana))?;
     }
     // Cargo takes every folder of crates/ for a package.
     for name in [crates, services] {
