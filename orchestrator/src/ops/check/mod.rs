@@ -1,6 +1,6 @@
 //! A project's connection budget, alone or beside what its databases really have open.
 
-mod live;
+pub(super) mod live;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
