@@ -170,12 +170,15 @@ services:
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/overview.json
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      # Compose gives every container the proxy of Docker's client, which cannot reach Prometheus.
+      NO_PROXY: prometheus
     ports: ["127.0.0.1:${DEVRAL_GRAFANA_PORT:-3000}:3000"]
     volumes:
-      - ./grafana/provisioning:/etc/grafana/provisioning:ro
-      - ./grafana/dashboards:/etc/grafana/dashboards:ro
+      # `z` lets a container read them under SELinux.
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro,z
+      - ./grafana/dashboards:/etc/grafana/dashboards:ro,z
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
       interval: 5s
       start_period: 2m
     depends_on: [prometheus]

@@ -21,7 +21,19 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
+/// Where Git cannot make a link, as on Windows, it writes a file that holds the link's target.
+fn follow(source: &Path) -> PathBuf {
+    let text: String = fs::read_to_string(source).unwrap_or_default();
+    if !text.starts_with("../") || text.contains('\n') {
+        return source.to_owned();
+    }
+    let target: PathBuf = source.with_file_name(text);
+    println!("cargo::rerun-if-changed={}", target.display());
+    target
+}
+
 fn pack(archive: &mut Archive, source: &Path, name: &Path) -> Result<(), Box<dyn Error>> {
+    let source: &Path = &follow(source);
     if source.is_dir() {
         let entries = fs::read_dir(source)?.map(|entry| Ok(entry?.file_name()));
         let mut entries = entries.collect::<std::io::Result<Vec<_>>>()?;

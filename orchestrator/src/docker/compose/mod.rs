@@ -113,6 +113,8 @@ impl Compose {
         let mut command = Command::new("docker");
         command
             .arg("compose")
+            // With an attestation, a build that changed nothing can give an image a new id.
+            .env("BUILDX_NO_DEFAULT_ATTESTATIONS", "1")
             .envs(&self.variables)
             .stdin(Stdio::null());
         // Ctrl-C is for devral, which knows what to undo. Compose finishes the step it is on.

@@ -11,7 +11,8 @@ use bollard::Docker;
 use bollard::errors::Error;
 use bollard::models::ContainerInspectResponse;
 use bollard::query_parameters::{
-    ListContainersOptions, LogsOptions, RemoveContainerOptions, StopContainerOptions,
+    ListContainersOptions, ListImagesOptions, LogsOptions, RemoveContainerOptions,
+    RemoveImageOptions, StopContainerOptions,
 };
 use futures_util::TryStreamExt;
 
@@ -125,6 +126,24 @@ impl Engine {
             }) => Ok(()),
             Err(error) => Err(error).with_context(|| format!("cannot remove {container}")),
         }
+    }
+
+    /// Removes each image name that starts with `prefix`. An image goes with its last name.
+    pub(crate) async fn untag(&self, prefix: &str) -> Result<()> {
+        let glob: String = format!("{prefix}*");
+        let options = ListImagesOptions {
+            filters: Some(HashMap::from([("reference".into(), vec![glob])])),
+            ..Default::default()
+        };
+        let images = self.docker.list_images(Some(options)).await;
+        let images = images.context("cannot list images")?;
+        let names = images.iter().flat_map(|image| &image.repo_tags);
+        for name in names.filter(|name| name.starts_with(prefix)) {
+            let unforced: Option<RemoveImageOptions> = None;
+            let removed = self.docker.remove_image(name, unforced, None).await;
+            removed.with_context(|| format!("cannot remove the image {name}"))?;
+        }
+        Ok(())
     }
 
     /// Both output streams: the last `lines` lines, or all.

@@ -117,7 +117,7 @@ fn project_in(engine: &Engine, folder: &Path) -> Project {
     }
 }
 
-/// Removes a project from [`create`], with its helpers, networks, volumes, disks and untagged images.
+/// Removes a project from [`create`], with its helpers, networks, volumes, disks and the images named after it.
 pub async fn destroy(project: &Project) -> Result<()> {
     let keeper: Option<Keeper> = Keeper::find(project).await?;
     if let Some(keeper) = &keeper {
@@ -126,8 +126,9 @@ pub async fn destroy(project: &Project) -> Result<()> {
     let helpers = Toolbox::new(project).helpers().await?;
     let containers = [helpers, project.containers().await?].concat();
     try_join_all(containers.iter().map(|c| project.engine.remove(c))).await?;
-    let down = ["down", "--volumes", "--remove-orphans", "--rmi=local"];
-    project.compose.run(&down).await?;
+    project.compose.destroy().await?;
+    // `down --rmi=local` would also take an image that the drill built under a name of the user's.
+    project.engine.untag(&format!("{}-", project.name)).await?;
     if let Some(keeper) = keeper {
         keeper.remove().await?;
     }

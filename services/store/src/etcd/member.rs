@@ -181,6 +181,8 @@ fn command(config: &Config) -> Command {
         .interval
         .clamp(Duration::from_millis(250), Duration::from_secs(5));
     let mut command = Command::new("etcd");
+    // Compose gives every container the proxy of Docker's client, and etcd would call its peers through it.
+    command.env("NO_PROXY", "*");
     command.args([
         format!("--name={}", config.name),
         format!("--data-dir={DATA}"),
