@@ -34,7 +34,7 @@ pub struct Options {
     /// Shrink the pools as far as needed to fit the connection limit
     #[arg(long, conflicts_with_all = ["force", "pool"])]
     pub fit: bool,
-    /// Go ahead even where devral would refuse for lack of room
+    /// Go ahead even where devral would refuse for lack of room, or for a sidecar's sake
     #[arg(long)]
     pub force: bool,
     /// Print the plan and change nothing

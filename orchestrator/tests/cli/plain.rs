@@ -201,3 +201,43 @@ fn interrupted_scale_cleans_up_and_a_killed_one_leaves_no_lock() {
     assert_eq!((stack.running("web").len(), all_containers(&stack)), (3, 3));
     assert_sessions(&stack, 12);
 }
+
+#[test]
+#[ignore = "needs Docker"]
+fn connections_that_no_file_states_take_room_from_a_scale_and_a_roll() {
+    let stack = shop();
+    let plan = |arguments: &[&str]| stack.run(&[arguments, &["--dry-run"]].concat());
+    let open = |service: &str, count: u32| {
+        let hold = format!("for _ in $(seq {count}); do sleep 600 | psql -h db & done; wait");
+        docker(&[
+            "exec",
+            "--detach",
+            &stack.container(service),
+            "sh",
+            "-c",
+            &hold,
+        ])
+        .ok();
+    };
+    open("db", 1);
+    assert_sessions(&stack, 5);
+    plan(&["scale", "web", "3"])
+        .exits(1)
+        .says("3 replicas x pool 4 + 1 of other services = 13");
+
+    open("web", 2);
+    assert_sessions(&stack, 7);
+    plan(&["roll", "web"])
+        .exits(1)
+        .says("counting 2 open connections of web to db")
+        .says("(1 replica + 1 overlapping) x pool 6 + 1 of other services = 13");
+    plan(&["roll", "web", "--stop-first"])
+        .ok()
+        .says("db: 7 of 12 connections");
+
+    // The same two are not counted again once the files allow for them.
+    stack.write("compose.yaml", &SHOP.replace("DB_POOL: 4", "DB_POOL: 6"));
+    plan(&["roll", "web", "--stop-first"])
+        .ok()
+        .says("db: 7 of 12 connections");
+}

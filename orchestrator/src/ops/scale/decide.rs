@@ -4,6 +4,7 @@ use devral_budget::{Budget, Change, Database};
 use serde_json::Value;
 
 use super::Request;
+use super::exclusive::{self, Claim};
 use super::plan::{self, Condition, Connections, Goal, Replica, Room, Step, StopFirst};
 use super::survey::{Member, Survey};
 use crate::docker::compose::defined_part;
@@ -27,14 +28,22 @@ pub enum Refusal {
         "{0} is a database, and two containers of it must never run at once; use `devral roll store` for devral's store, and `docker compose up -d {0}` for any other"
     )]
     Database(String),
-    #[error("{service} {reason}, so only one container of it can run; {cure}")]
-    Single {
+    #[error("{service} {reason}, so only {} of it can run; {cure}", containers(*most))]
+    Exclusive {
         service: String,
         reason: String,
+        most: u64,
         cure: &'static str,
     },
     #[error("a service can have at most {MOST_REPLICAS} replicas")]
     TooMany,
+}
+
+fn containers(count: u64) -> String {
+    match count {
+        1 => "one container".to_owned(),
+        _ => format!("{count} containers"),
+    }
 }
 
 impl Refusal {
@@ -73,15 +82,11 @@ pub fn decide(
     survey: &Survey,
 ) -> Result<Decision, Refusal> {
     let service = request.service.as_str();
-    let running = survey
-        .members
-        .iter()
-        .filter(|member| member.condition != Condition::Down)
-        .count() as u64;
     // A roll brings back replicas that have exited, up to the number in the files.
-    let count = request
-        .count
-        .unwrap_or(running.max(configured.min(survey.members.len() as u64)));
+    let count = request.count.unwrap_or(match survey.running() {
+        0 => configured,
+        running => running.max(configured.min(survey.members.len() as u64)),
+    });
     if count > MOST_REPLICAS {
         return Err(Refusal::TooMany);
     }
@@ -163,7 +168,7 @@ pub fn decide(
         let replaces = replicas
             .iter()
             .any(|one| one.outdated && one.condition != Condition::Down);
-        check_single(request, definition, count, replaces)?;
+        check_exclusive(request, definition, count, replaces)?;
         if !request.force {
             budget.admit(change(0)).map_err(Refusal::Budget)?;
         }
@@ -211,46 +216,37 @@ fn is_outdated(request: &Request, member: &Member, wanted: &Budget) -> bool {
             .is_some_and(|memory| limits.and_then(|limits| limits.memory) != Some(memory.bytes()))
 }
 
-/// Refuses a second container of a service that can have only one.
-fn check_single(
+/// Refuses more containers at once than the service can have.
+fn check_exclusive(
     request: &Request,
     definition: &Value,
     count: u64,
     replaces: bool,
 ) -> Result<(), Refusal> {
-    let refuse = |reason: String, cure| {
-        Err(Refusal::Single {
+    let refuse = |reason: String, most, cure| {
+        Err(Refusal::Exclusive {
             service: request.service.clone(),
             reason,
+            most,
             cure,
         })
     };
     if definition["container_name"].is_string() && (count > 1 || replaces) {
         return refuse(
             "has a container_name".to_owned(),
+            1,
             "take that line out of the Compose file",
         );
     }
-    let mut published = definition["ports"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|port| port["published"].as_str());
-    let fixed = published.find(|port| !["", "0"].contains(port) && !port.contains('-'));
-    let (reason, cure) = match fixed {
-        _ if defined_part(definition) == Some(Part::Gate) => (
-            "keeps the connection limit".to_owned(),
-            "raise DEVRAL_CLIENT_LIMIT or DEVRAL_CONNECTION_LIMIT instead",
-        ),
-        Some(port) => (
-            format!("publishes host port {port}"),
-            "publish the port on a proxy in front of it instead",
-        ),
-        None => return Ok(()),
-    };
-    match (count > 1, replaces && !request.stop_first) {
-        (true, _) => refuse(reason, cure),
-        (false, true) => refuse(reason, "pass --stop-first to accept a short outage"),
-        (false, false) => Ok(()),
+    match exclusive::claim(definition) {
+        Some(Claim { most, reason, cure }) if count > most => refuse(reason, most, cure),
+        Some(Claim { most, reason, .. }) if count == most && replaces && !request.stop_first => {
+            let cure = match most {
+                1 => "pass --stop-first to accept a short outage",
+                _ => "pass --stop-first to stop each replica before its successor starts",
+            };
+            refuse(reason, most, cure)
+        }
+        _ => Ok(()),
     }
 }

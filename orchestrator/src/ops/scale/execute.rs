@@ -16,6 +16,7 @@ use crate::outcome::failure;
 use crate::output::{self, Progress};
 
 const LOG_LINES: usize = 10;
+const INQUIRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Started {
@@ -192,16 +193,7 @@ impl Execution<'_> {
         }
         let checked = began.elapsed();
         if self.rotation.exists() {
-            *complaint = "the distributor does not find it ready; check DEVRAL_UPSTREAM and DEVRAL_READY_PATH".to_owned();
-            // The distributor gives up after a time of its own, which may be shorter than ours.
-            while let Err(error) = self
-                .rotation
-                .tell(engine, Order::Await, &self.named(&replica.name).await?)
-                .await
-            {
-                *complaint = format!("{error:#}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
+            self.enters_rotation(replica, complaint).await?;
         } else if before_a_stop {
             *complaint = "Docker has not yet marked it healthy".to_owned();
             ready::wait_for_engine(engine, replica).await?;
@@ -213,6 +205,37 @@ impl Execution<'_> {
         })
     }
 
+    async fn enters_rotation(&self, replica: &Container, complaint: &mut String) -> Result<()> {
+        let engine = &self.project.engine;
+        let complain = |why: &str| {
+            format!(
+                "the distributor does not find it ready{why}; check DEVRAL_UPSTREAM, DEVRAL_READY_PATH and DEVRAL_READY_HOST"
+            )
+        };
+        *complaint = complain("");
+        // The distributor gives up after a time of its own, which may be shorter or longer than ours.
+        loop {
+            let replica: Container = self.named(&replica.name).await?;
+            let inquire = async {
+                loop {
+                    tokio::time::sleep(INQUIRY_PAUSE).await;
+                    if let Some(why) = self.rotation.objection(engine, &replica).await {
+                        *complaint = complain(&format!(" ({why})"));
+                    }
+                }
+            };
+            let answer: Result<()> = tokio::select! {
+                answer = self.rotation.tell(engine, Order::Await, &replica) => answer,
+                never = inquire => never,
+            };
+            match answer {
+                Ok(()) => return Ok(()),
+                Err(error) => *complaint = complain(&format!(" ({error:#})")),
+            }
+            tokio::time::sleep(INQUIRY_PAUSE).await;
+        }
+    }
+
     async fn stop(&mut self, replica: Container) -> Result<()> {
         let engine = &self.project.engine;
         let drained = self
@@ -222,7 +245,7 @@ impl Execution<'_> {
         let stopped = match drained {
             Err(interrupted) => Err(interrupted),
             Ok(drained) => {
-                // A WebSocket can stay open for ever. The replica's own grace period is its last chance.
+                // A response can go on for ever. The replica's own grace period is its last chance.
                 if let Err(error) = drained {
                     self.progress
                         .line(format!("stopping {replica} all the same: {error:#}"));

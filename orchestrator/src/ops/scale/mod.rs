@@ -1,8 +1,11 @@
 //! Scaling and rolling a service: survey what runs, decide, write the files, take the steps.
 
 mod decide;
+mod exclusive;
 mod execute;
+mod fallout;
 mod keep;
+mod open;
 mod plan;
 mod ready;
 mod resources;
@@ -25,6 +28,7 @@ use crate::interrupt::Interrupt;
 use crate::outcome::failure;
 use crate::output::Progress;
 pub use execute::Started;
+use fallout::Fallout;
 use keep::Kept;
 pub use plan::{Condition, Step};
 pub use resources::{Cpus, Memory};
@@ -50,6 +54,17 @@ pub struct Request {
     pub timeout: Duration,
 }
 
+impl Request {
+    fn grows(&self, survey: &Survey) -> bool {
+        self.count.is_some_and(|count| count > survey.running())
+    }
+
+    fn may_replace(&self) -> bool {
+        let resizes: bool = self.cpus.is_some() || self.memory.is_some();
+        self.count.is_none() || self.fit || self.pool.is_some() || resizes
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub service: String,
@@ -61,7 +76,8 @@ pub struct Report {
     pub started: Vec<Started>,
     pub databases: Vec<Usage>,
     pub saved_in: Vec<PathBuf>,
-    /// Each way in which a later `docker compose up` would undo the change.
+    /// What the change may break or leaves undone, and each way in which a later
+    /// `docker compose up` would undo it.
     pub warnings: Vec<String>,
 }
 
@@ -91,13 +107,28 @@ pub async fn run(
     let project = &project;
     let config = project.compose.config().await?;
     let definition = config.service(service)?;
-    let survey = Survey::take(project, &config, service).await?;
+    let mut survey = Survey::take(project, &config, service).await?;
     let rotation = Rotation::of(project, service).await?;
-    for note in notes(project, request, &survey, &rotation).await? {
+    let drifted: bool = request.grows(&survey) && has_drifted(project, service, &survey).await?;
+    let mut notes: Vec<String> = notes(project, service, &survey, &rotation, drifted);
+    // Scaling down must work while the database hangs.
+    if request.grows(&survey) || request.may_replace() {
+        notes.extend(open::heed(&mut survey, &project.engine, service).await);
+    }
+    for note in notes {
         progress.line(format!("note: {note}"));
     }
     let decision = decide::decide(request, definition, config.replicas(service), &survey)
         .map_err(|refusal| failure(refusal.explain(&survey.budget)))?;
+    let fallout = Fallout {
+        request,
+        config: &config,
+        survey: &survey,
+        steps: &decision.steps,
+        renews: drifted || request.count.is_none(),
+        behind_distributor: rotation.exists(),
+    };
+    let warnings: Vec<String> = fallout.foresee().map_err(failure)?;
 
     let settings = Settings {
         compose: &project.compose,
@@ -129,10 +160,13 @@ pub async fn run(
         started: Vec::new(),
         databases: usage(&decision.budget, service),
         saved_in: Vec::new(),
-        warnings: Vec::new(),
+        warnings,
     };
     if request.dry_run {
         return Ok(report);
+    }
+    for warning in &report.warnings {
+        progress.line(format!("WARNING: {warning}"));
     }
 
     // The files change first: Compose makes each new container from them, with the hash it will
@@ -166,7 +200,7 @@ pub async fn run(
     }
     report.started = execution.started;
     report.saved_in = kept.files();
-    report.warnings = kept.warnings;
+    report.warnings.extend(kept.warnings);
     Ok(report)
 }
 
@@ -185,14 +219,7 @@ async fn settle(
         .iter()
         .filter(|one| one.is_running())
         .count();
-    if started == 0
-        && running
-            == before
-                .members
-                .iter()
-                .filter(|member| member.container.is_running())
-                .count()
-    {
+    if started == 0 && running as u64 == before.running() {
         kept.undo()?;
         return Ok(format!("{service} is as it was, with {running} running"));
     }
@@ -218,18 +245,21 @@ async fn settle(
     ))
 }
 
-async fn notes(
+/// Whether a running replica was made from other files or variables than the present ones.
+async fn has_drifted(project: &Project, service: &str, survey: &Survey) -> Result<bool> {
+    let hash = project.compose.config_hash(service).await?;
+    let mut own = survey.members.iter().map(|member| &member.container);
+    Ok(own.any(|one| one.is_running() && one.label(label::CONFIG_HASH) != Some(&hash)))
+}
+
+fn notes(
     project: &Project,
-    request: &Request,
+    service: &str,
     survey: &Survey,
     rotation: &Rotation,
-) -> Result<Vec<String>> {
-    let service = &request.service;
-    let running: Vec<_> = survey
-        .members
-        .iter()
-        .filter(|member| member.container.is_running())
-        .collect();
+    drifted: bool,
+) -> Vec<String> {
+    let mut running = (survey.members.iter()).filter(|member| member.container.is_running());
     let mut notes = Vec::new();
     if let Some(folder) = project
         .compose
@@ -242,30 +272,18 @@ async fn notes(
             folder.display()
         ));
     }
-    if !rotation.exists()
-        && running
-            .iter()
-            .any(|member| ready::HealthCheck::of(&member.details).is_none())
+    if !rotation.exists() && running.any(|member| ready::HealthCheck::of(&member.details).is_none())
     {
         let settle = humantime::format_duration(ready::SETTLE);
         notes.push(format!("{service} has no health check, so a replica counts as ready once it has stayed up for {settle}"));
     }
-    if request
-        .count
-        .is_some_and(|count| count > running.len() as u64)
-    {
-        let hash = project.compose.config_hash(service).await?;
-        if running
-            .iter()
-            .any(|member| member.container.label(label::CONFIG_HASH) != Some(&hash))
-        {
-            notes.push(format!(
-                "{service} was started with other files or variables than devral sees now; new replicas follow the present ones, \
-                 and `devral roll {service}` makes all alike"
-            ));
-        }
+    if drifted {
+        notes.push(format!(
+            "{service} was started with other files or variables than devral sees now; new replicas follow the present ones, \
+             and `devral roll {service}` makes all alike"
+        ));
     }
-    Ok(notes)
+    notes
 }
 
 fn usage(budget: &Budget, service: &str) -> Vec<Usage> {

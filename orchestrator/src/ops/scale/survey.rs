@@ -20,8 +20,29 @@ pub struct Member {
     pub budget: Budget,
 }
 
+impl Member {
+    /// Whether `name` is its container's name or id.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.container.name == name || self.container.id == name
+    }
+}
+
+/// A container of another service.
+pub struct Neighbour {
+    pub container: Container,
+    pub details: ContainerInspectResponse,
+}
+
+impl Neighbour {
+    pub fn has_succeeded(&self) -> bool {
+        let code = (self.details.state.as_ref()).and_then(|state| state.exit_code);
+        self.container.state == State::Exited && code == Some(0)
+    }
+}
+
 pub struct Survey {
     pub members: Vec<Member>,
+    pub neighbours: Vec<Neighbour>,
     /// The service as its files describe it, among the others as they run.
     pub budget: Budget,
 }
@@ -42,11 +63,9 @@ impl Survey {
 
         let mut live = config.0.clone();
         for other in config.services().filter(|other| *other != service) {
-            let holds_connections =
-                |one: &Container| !matches!(one.state, State::Exited | State::Created);
             let running: Vec<_> = others
                 .iter()
-                .filter(|(one, _)| one.service == other && holds_connections(one))
+                .filter(|(one, _)| one.service == other && is_up(one))
                 .collect();
             let entry = &mut live["services"][other];
             if let Some((_, details)) = running.first() {
@@ -73,9 +92,28 @@ impl Survey {
         }
         Ok(Self {
             members,
+            neighbours: (others.into_iter())
+                .map(|(container, details)| Neighbour { container, details })
+                .collect(),
             budget: Budget::from_compose(&live.to_string())?,
         })
     }
+
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        let own = self.members.iter().map(|one| &one.container);
+        own.chain(self.neighbours.iter().map(|one| &one.container))
+    }
+
+    /// How many replicas run, ready or not.
+    pub fn running(&self) -> u64 {
+        let own = self.members.iter();
+        own.filter(|one| one.container.is_running()).count() as u64
+    }
+}
+
+/// A frozen or restarting container may hold connections too.
+pub fn is_up(container: &Container) -> bool {
+    !matches!(container.state, State::Exited | State::Created)
 }
 
 pub async fn condition(
