@@ -84,7 +84,7 @@ impl Stack {
     #[track_caller]
     pub fn assert_up_keeps(&self, service: &str) {
         let before = self.running(service);
-        self.compose(&["up", "--detach", "--no-deps", service]).ok();
+        self.compose(&["up", "--detach", service]).ok();
         assert_eq!(
             self.running(service),
             before,

@@ -151,7 +151,7 @@ fn a_roll_waits_for_no_event_stream_and_names_the_status_of_a_refused_check() {
     )
     .up(&[]);
     let mut stream = TcpStream::connect(stack.published("front", 8080)).unwrap();
-    let request = b"GET /events HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    let request = b"GET /events HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
     stream.write_all(request).unwrap();
     let mut events = BufReader::new(stream);
     let mut lines = (&mut events).lines();
@@ -167,7 +167,7 @@ fn a_roll_waits_for_no_event_stream_and_names_the_status_of_a_refused_check() {
     std::fs::remove_file(stack.path("app.bash")).unwrap();
     stack.write("app.bash", picky);
     stack
-        .run(&["roll", "web", "--timeout=6s"])
+        .run(&["roll", "web", "--timeout=5s"])
         .exits(1)
         .says("gave 400 Bad Request, asked with Host localhost")
         .says("DEVRAL_READY_HOST");

@@ -107,6 +107,7 @@ fn locked_out_service_scales_down() {
             "up",
             "--detach",
             "--no-deps",
+            "--no-recreate",
             "--scale=replica=4",
             "replica",
         ])

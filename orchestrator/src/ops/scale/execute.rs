@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
+use super::create::Creator;
 use super::plan::Step;
 use super::ready::{self, HealthCheck};
 use super::rotation::{Order, Rotation};
@@ -28,6 +29,7 @@ pub struct Started {
 pub struct Execution<'a> {
     pub project: &'a Project,
     pub service: &'a str,
+    pub creator: Creator,
     pub rotation: Rotation,
     pub timeout: Duration,
     pub progress: &'a Progress,
@@ -90,7 +92,7 @@ impl Execution<'_> {
     }
 
     async fn start(&mut self, before_a_stop: bool) -> Result<()> {
-        let new = self.create().await?;
+        let new = self.creator.create(self.project, self.service).await?;
         let attempt = async {
             self.project.engine.start(&new).await.map_err(failure)?;
             self.ready(&new, before_a_stop).await
@@ -121,29 +123,6 @@ impl Execution<'_> {
                 Err(error)
             }
         }
-    }
-
-    /// Compose makes the container, so it has every label and setting that Compose expects.
-    async fn create(&self) -> Result<Container> {
-        let before = self.project.service(self.service).await?;
-        let scale = format!("--scale={}={}", self.service, before.len() + 1);
-        let arguments = [
-            "up",
-            "--no-start",
-            "--no-deps",
-            "--no-recreate",
-            &scale,
-            self.service,
-        ];
-        self.project
-            .compose
-            .run(&arguments)
-            .await
-            .map_err(failure)?;
-        let mut after = self.project.service(self.service).await?.into_iter();
-        after
-            .find(|one| before.iter().all(|old| old.id != one.id))
-            .context("Compose made no new container")
     }
 
     /// Waits until a replica is ready and gets requests. Returns the time until it was ready.

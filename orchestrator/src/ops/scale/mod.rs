@@ -1,5 +1,6 @@
 //! Scaling and rolling a service: survey what runs, decide, write the files, take the steps.
 
+mod create;
 mod decide;
 mod exclusive;
 mod execute;
@@ -165,6 +166,7 @@ pub async fn run(
     if request.dry_run {
         return Ok(report);
     }
+    let creator = create::Creator::new(project, &config, service).await?;
     for warning in &report.warnings {
         progress.line(format!("WARNING: {warning}"));
     }
@@ -184,6 +186,7 @@ pub async fn run(
     let mut execution = execute::Execution {
         project: &changed,
         service,
+        creator,
         rotation,
         timeout: request.timeout,
         progress,
