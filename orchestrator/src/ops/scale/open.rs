@@ -166,11 +166,8 @@ fn charge(database: &mut Database, surplus: &Counts, service: &str, replicas: u6
             let each: u64 = count.checked_div(replicas).unwrap_or(0);
             extra.replicas = seen(replicas);
             extra.pool = Some(pool(each));
-            if let Some(own) = database
-                .clients
-                .iter_mut()
-                .find(|one| one.service == service)
-            {
+            let own = (database.clients.iter_mut()).filter(|one| one.service == service);
+            if let Some(own) = own.min_by_key(|one| one.pool.is_none()) {
                 let (processes, is_stated) = (own.process_count().max(1), own.pool.is_some());
                 let own: &mut Pool = own.pool.get_or_insert(pool(0));
                 // As overflow, it stays when --fit shrinks the pool.
