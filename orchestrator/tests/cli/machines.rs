@@ -26,7 +26,7 @@ fn grafana_can_read_what_init_and_a_refresh_write_under_a_strict_umask() {
 
 #[test]
 #[ignore = "needs Docker"]
-fn a_drill_removes_the_images_named_after_it_and_keeps_the_users() {
+fn slow_a_drill_removes_the_images_named_after_it_and_keeps_the_users() {
     let stack = Stack::empty();
     let (own, mark) = (
         format!("{}:own", stack.name),
