@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
+use super::create::Creator;
 use super::plan::Step;
 use super::ready::{self, HealthCheck};
 use super::rotation::{Order, Rotation};
@@ -16,6 +17,7 @@ use crate::outcome::failure;
 use crate::output::{self, Progress};
 
 const LOG_LINES: usize = 10;
+const INQUIRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Started {
@@ -27,6 +29,7 @@ pub struct Started {
 pub struct Execution<'a> {
     pub project: &'a Project,
     pub service: &'a str,
+    pub creator: Creator,
     pub rotation: Rotation,
     pub timeout: Duration,
     pub progress: &'a Progress,
@@ -89,7 +92,7 @@ impl Execution<'_> {
     }
 
     async fn start(&mut self, before_a_stop: bool) -> Result<()> {
-        let new = self.create().await?;
+        let new = self.creator.create(self.project, self.service).await?;
         let attempt = async {
             self.project.engine.start(&new).await.map_err(failure)?;
             self.ready(&new, before_a_stop).await
@@ -120,29 +123,6 @@ impl Execution<'_> {
                 Err(error)
             }
         }
-    }
-
-    /// Compose makes the container, so it has every label and setting that Compose expects.
-    async fn create(&self) -> Result<Container> {
-        let before = self.project.service(self.service).await?;
-        let scale = format!("--scale={}={}", self.service, before.len() + 1);
-        let arguments = [
-            "up",
-            "--no-start",
-            "--no-deps",
-            "--no-recreate",
-            &scale,
-            self.service,
-        ];
-        self.project
-            .compose
-            .run(&arguments)
-            .await
-            .map_err(failure)?;
-        let mut after = self.project.service(self.service).await?.into_iter();
-        after
-            .find(|one| before.iter().all(|old| old.id != one.id))
-            .context("Compose made no new container")
     }
 
     /// Waits until a replica is ready and gets requests. Returns the time until it was ready.
@@ -192,16 +172,7 @@ impl Execution<'_> {
         }
         let checked = began.elapsed();
         if self.rotation.exists() {
-            *complaint = "the distributor does not find it ready; check DEVRAL_UPSTREAM and DEVRAL_READY_PATH".to_owned();
-            // The distributor gives up after a time of its own, which may be shorter than ours.
-            while let Err(error) = self
-                .rotation
-                .tell(engine, Order::Await, &self.named(&replica.name).await?)
-                .await
-            {
-                *complaint = format!("{error:#}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
+            self.enters_rotation(replica, complaint).await?;
         } else if before_a_stop {
             *complaint = "Docker has not yet marked it healthy".to_owned();
             ready::wait_for_engine(engine, replica).await?;
@@ -213,6 +184,37 @@ impl Execution<'_> {
         })
     }
 
+    async fn enters_rotation(&self, replica: &Container, complaint: &mut String) -> Result<()> {
+        let engine = &self.project.engine;
+        let complain = |why: &str| {
+            format!(
+                "the distributor does not find it ready{why}; check DEVRAL_UPSTREAM, DEVRAL_READY_PATH and DEVRAL_READY_HOST"
+            )
+        };
+        *complaint = complain("");
+        // The distributor gives up after a time of its own, which may be shorter or longer than ours.
+        loop {
+            let replica: Container = self.named(&replica.name).await?;
+            let inquire = async {
+                loop {
+                    tokio::time::sleep(INQUIRY_PAUSE).await;
+                    if let Some(why) = self.rotation.objection(engine, &replica).await {
+                        *complaint = complain(&format!(" ({why})"));
+                    }
+                }
+            };
+            let answer: Result<()> = tokio::select! {
+                answer = self.rotation.tell(engine, Order::Await, &replica) => answer,
+                never = inquire => never,
+            };
+            match answer {
+                Ok(()) => return Ok(()),
+                Err(error) => *complaint = complain(&format!(" ({error:#})")),
+            }
+            tokio::time::sleep(INQUIRY_PAUSE).await;
+        }
+    }
+
     async fn stop(&mut self, replica: Container) -> Result<()> {
         let engine = &self.project.engine;
         let drained = self
@@ -222,7 +224,7 @@ impl Execution<'_> {
         let stopped = match drained {
             Err(interrupted) => Err(interrupted),
             Ok(drained) => {
-                // A WebSocket can stay open for ever. The replica's own grace period is its last chance.
+                // A response can go on for ever. The replica's own grace period is its last chance.
                 if let Err(error) = drained {
                     self.progress
                         .line(format!("stopping {replica} all the same: {error:#}"));
