@@ -28,7 +28,8 @@ pub enum Kind {
     Gate,
 }
 
-/// One pool of one service. A service with several connection strings has several.
+/// One pool of one service, which may have several. A pool that may exist, such as one in a file
+/// that could not be read, is a client with no `pool`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Client {
     pub service: String,
@@ -86,6 +87,18 @@ impl Budget {
         }
     }
 
+    /// With each assumed number taken for missing, so that nothing is refused on an assumption.
+    pub fn without_assumptions(mut self) -> Budget {
+        for client in (self.databases.iter_mut()).flat_map(|database| &mut database.clients) {
+            client.processes.take_if(|count| count.is_assumed());
+            client.pool.take_if(|pool| pool.size.is_assumed());
+            if let Some(pool) = &mut client.pool {
+                pool.overflow.take_if(|overflow| overflow.is_assumed());
+            }
+        }
+        self
+    }
+
     fn clients_mut(&mut self, service: &str) -> impl Iterator<Item = &mut Client> {
         let all = self
             .databases
@@ -106,19 +119,20 @@ impl Database {
         total(self.clients.iter().map(Client::demand))
     }
 
+    /// A database with no client in sight is `Unknown`: something uses it, or it would not be there.
     pub fn verdict(&self) -> Verdict {
         match self.usable() {
             Some(usable) if self.demand() > usable => Verdict::Exceeds,
-            Some(_)
-                if self
-                    .clients
-                    .iter()
-                    .all(|client| client.is_stated() || client.replicas.value == 0) =>
-            {
+            Some(_) if !self.clients.is_empty() && self.unsettled().next().is_none() => {
                 Verdict::Fits
             }
             _ => Verdict::Unknown,
         }
+    }
+
+    /// The pools that run and have no bound to rely on.
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = &Client> {
+        (self.clients.iter()).filter(|client| client.replicas.value > 0 && !client.is_settled())
     }
 
     pub fn pools_of<'a>(&'a self, service: &'a str) -> impl Iterator<Item = &'a Client> {
@@ -146,7 +160,7 @@ impl Database {
     pub fn spare_replicas(&self, service: &str) -> Option<u64> {
         match self.verdict() {
             Verdict::Exceeds => Some(0),
-            Verdict::Fits if self.pools_of(service).all(Client::is_stated) => {
+            Verdict::Fits if self.pools_of(service).all(Client::is_settled) => {
                 (self.usable()? - self.demand()).checked_div(self.per_replica(service))
             }
             _ => None,
@@ -157,6 +171,23 @@ impl Database {
 impl Client {
     pub fn is_stated(&self) -> bool {
         self.pool.is_some() && self.processes.is_some()
+    }
+
+    /// Whether any of its numbers is a known default.
+    pub fn is_assumed(&self) -> bool {
+        let sizes = self
+            .pool
+            .iter()
+            .flat_map(|pool| [&pool.size].into_iter().chain(&pool.overflow));
+        sizes.chain(&self.processes).any(Number::is_assumed)
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.has_firm_pool() && self.processes.is_some()
+    }
+
+    pub(crate) fn has_firm_pool(&self) -> bool {
+        (self.pool.as_ref()).is_some_and(|pool| !pool.size.is_unconfirmed())
     }
 
     pub fn process_count(&self) -> u64 {
@@ -174,6 +205,13 @@ impl Client {
 }
 
 impl Pool {
+    pub(crate) fn of(size: Number) -> Pool {
+        Pool {
+            size,
+            overflow: None,
+        }
+    }
+
     pub fn total(&self) -> u64 {
         self.size.value.saturating_add(self.extra())
     }

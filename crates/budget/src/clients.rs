@@ -1,219 +1,152 @@
-//! Who connects to whom.
+//! From a project to its budget.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use crate::compose::{Project, Service, flag_values};
-use crate::connection::Connection;
-use crate::spellings::{self, folded, label};
-use crate::{Budget, Error, Part, Uncounted, pools, servers};
+use crate::compose::Project;
+use crate::links::{self, Links, Map};
+use crate::mounts::{Content, Disk};
+use crate::settings::App;
+use crate::{
+    Budget, Client, Error, Note, Number, Remark, Source, Uncounted, defaults, limit, pooler, pools,
+    servers,
+};
 
-/// For each database or pooler that a service uses, the connection strings that name it: none if
-/// only a host name, a label or `depends_on` does.
-type Links<'a> = BTreeMap<&'a str, Vec<Connection>>;
+/// A budget, and what there is to say about how it was found.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Reading {
+    pub budget: Budget,
+    pub notes: Vec<Note>,
+}
 
 impl Budget {
-    /// Reads the output of `docker compose config --format json`.
+    /// Reads the output of `docker compose config --format json`. Every mounted file counts as unread.
     pub fn from_compose(json: &str) -> Result<Budget, Error> {
-        budget(&serde_json::from_str(json)?)
+        let unread = |_: &Path| Content::Unreadable("no files were at hand".to_owned());
+        Ok(Reading::of(json, &unread)?.budget)
     }
 }
 
-fn budget(project: &Project) -> Result<Budget, Error> {
-    let ends = ends(project)?;
-    let mut budget = Budget::default();
-    let mut links = BTreeMap::new();
-    for (name, service) in &project.services {
-        let is_database = ends.contains(name.as_str()) && !servers::is_pooler(service);
-        if !is_database {
-            links.insert(name.as_str(), links_of(project, service, &ends));
-        } else if canonical(project, name) == name {
-            budget.databases.push(servers::database(name, service)?);
+impl From<Budget> for Reading {
+    fn from(budget: Budget) -> Reading {
+        Reading {
+            budget,
+            notes: Vec::new(),
         }
     }
-    for (name, used) in &links {
-        let service = &project.services[*name];
-        for (end, connections) in used {
-            let Some(database) = budget
-                .databases
-                .iter_mut()
-                .find(|database| database.service == *end)
-            else {
-                budget.uncounted.push(Uncounted::BehindPooler {
-                    service: name.to_string(),
+}
+
+impl Reading {
+    /// `json` is the output of `docker compose config --format json`. `host` gives what is at a
+    /// path that the project mounts, or below one.
+    pub fn of(json: &str, host: &dyn Fn(&Path) -> Content) -> Result<Reading, Error> {
+        let project: Project = serde_json::from_str(json)?;
+        let apps: BTreeMap<_, _> = (project.services.iter())
+            .map(|(name, service)| {
+                (
+                    name.as_str(),
+                    App::read(service, Disk::of(&project, service, host)),
+                )
+            })
+            .collect();
+        let map = Map::new(&project, &apps)?;
+        let mut reading = Reading::default();
+        let mut links = BTreeMap::new();
+        for (&name, app) in &apps {
+            if !map.ends.contains(name) || servers::is_pooler(app.service) {
+                links.insert(name, map.links(name));
+            } else if map.canonical(name) == name {
+                let mut remarks = Vec::new();
+                let database = limit::database(name, app.service, &app.disk, &mut remarks)?;
+                reading.budget.databases.push(database);
+                reading.note(name, remarks);
+            }
+        }
+        let clients: Vec<_> = links
+            .keys()
+            .copied()
+            .filter(|name| !links[name].is_empty())
+            .collect();
+        for &name in links.keys() {
+            match clients.contains(&name) {
+                true => reading.count(name, &apps[name], &links)?,
+                false => reading.leave_out(name, &apps[name], map.clue(name, &clients)),
+            }
+        }
+        reading.notes.sort();
+        reading.notes.dedup();
+        Ok(reading)
+    }
+
+    fn note(&mut self, service: &str, remarks: impl IntoIterator<Item = Remark>) {
+        let note = |remark| Note {
+            service: service.to_owned(),
+            remark,
+        };
+        self.notes.extend(remarks.into_iter().map(note));
+    }
+
+    fn count(&mut self, name: &str, app: &App, links: &BTreeMap<&str, Links>) -> Result<(), Error> {
+        let mut remarks = Vec::new();
+        for (end, addresses) in &links[name] {
+            let mut databases = self.budget.databases.iter_mut();
+            let Some(database) = databases.find(|database| database.service == *end) else {
+                self.budget.uncounted.push(Uncounted::BehindPooler {
+                    service: name.to_owned(),
                     pooler: end.to_string(),
                 });
                 continue;
             };
-            if servers::is_pooler(service) {
-                let served: Vec<_> = links
-                    .values()
-                    .filter_map(|used| used.get(name))
-                    .flatten()
-                    .collect();
+            if servers::is_pooler(app.service) {
+                let served = links.values().filter_map(|used| used.get(name));
+                let served: Vec<_> = served.map(Vec::as_slice).collect();
                 database
                     .clients
-                    .push(pools::of_pooler(name, service, &served)?);
+                    .push(pooler::client(name, app, addresses, &served, &mut remarks)?);
             } else {
                 database
                     .clients
-                    .extend(pools::of_app(name, service, connections)?);
+                    .extend(pools::clients(name, app, addresses, &mut remarks)?);
             }
         }
-        let outside = connections(service)
-            .into_iter()
-            .filter(|connection| used.is_empty() && connection.postgres)
-            .map(|connection| Uncounted::Elsewhere {
-                service: name.to_string(),
-                variable: connection.within,
-            });
-        budget.uncounted.extend(outside);
+        self.note(name, remarks);
+        Ok(())
     }
-    Ok(budget)
-}
 
-/// The services that accept PostgreSQL connections: known by their image or settings, or because
-/// another service says so.
-fn ends(project: &Project) -> Result<BTreeSet<&str>, Error> {
-    let mut ends = BTreeSet::new();
-    for (name, service) in &project.services {
-        if servers::is_server(service) || servers::is_pooler(service) {
-            ends.insert(name.as_str());
-        }
-        let Some(labelled) = labelled(service) else {
-            let certain = connections(service)
-                .into_iter()
-                .filter(|connection| connection.postgres);
-            ends.extend(
-                certain
-                    .flat_map(|connection| connection.hosts)
-                    .filter_map(|host| resolve(project, service, &host)),
+    /// A service with no link. If a clue says that it may have one, no database is known to fit.
+    fn leave_out(&mut self, name: &str, app: &App, clue: Option<String>) {
+        if let Some(clue) = clue {
+            for database in &mut self.budget.databases {
+                database.clients.push(Client {
+                    service: name.to_owned(),
+                    replicas: app.service.replicas(),
+                    processes: Some(Number::new(1, Source::Default)),
+                    pool: None,
+                });
+            }
+            self.note(
+                name,
+                app.doubts
+                    .iter()
+                    .cloned()
+                    .chain([Remark::Suspected { clue }]),
             );
-            continue;
-        };
-        for database in labelled {
-            ends.insert(resolve(project, service, database).ok_or_else(|| {
-                Error::NoSuchDatabase {
-                    service: name.clone(),
-                    database: database.to_owned(),
-                }
-            })?);
+            return;
         }
-    }
-    Ok(ends)
-}
-
-fn links_of<'a>(project: &'a Project, service: &Service, ends: &BTreeSet<&str>) -> Links<'a> {
-    let end = |host: &str| {
-        resolve(project, service, host)
-            .filter(|name| ends.contains(name))
-            .map(|name| canonical(project, name))
-    };
-    let mut links = Links::new();
-    for connection in connections(service) {
-        for name in connection.hosts.iter().filter_map(|host| end(host)) {
-            links.entry(name).or_default().push(connection.clone());
-        }
-    }
-    if let Some(labelled) = labelled(service) {
-        let named = labelled.into_iter().filter_map(end);
-        return named
-            .map(|name| (name, links.get(name).cloned().unwrap_or_default()))
-            .collect();
-    }
-    if service.part().is_some_and(|part| part != Part::Replica) {
-        return Links::new();
-    }
-    for name in bare_hosts(service).iter().filter_map(|host| end(host)) {
-        links.entry(name).or_default();
-    }
-    // The address may be in a file or in the image. Waiting for the database gives a client away.
-    if links.is_empty() {
-        let linked = service
-            .links
-            .iter()
-            .filter_map(|link| link.split(':').next());
-        let awaited = service.depends_on.keys().map(String::as_str).chain(linked);
-        links.extend(awaited.filter_map(end).map(|name| (name, Vec::new())));
-    }
-    links
-}
-
-fn labelled(service: &Service) -> Option<Vec<&str>> {
-    let names = service.label(label::DATABASE)?.split(',').map(str::trim);
-    Some(names.filter(|name| *name != "none").collect())
-}
-
-fn connections(service: &Service) -> Vec<Connection> {
-    let words = service.words();
-    let in_command = words
-        .iter()
-        .filter(|word| word.contains("://"))
-        .map(|word| ("command", word.as_str()));
-    service
-        .variables()
-        .chain(in_command)
-        .filter_map(|(within, text)| Connection::parse(within, text))
-        .collect()
-}
-
-fn bare_hosts(service: &Service) -> Vec<String> {
-    let words = service.words();
-    let in_variables = service.variables().filter_map(|(name, value)| {
-        let name = folded(name);
-        spellings::HOST_VARIABLES
-            .iter()
-            .any(|part| name.contains(part))
-            .then_some(value)
-    });
-    let in_command = flag_values(&words, "-h").chain(flag_values(&words, "--host"));
-    in_variables
-        .chain(in_command)
-        .flat_map(|hosts| hosts.split(','))
-        .map(|host| host.trim().to_owned())
-        .collect()
-}
-
-/// The service that `from` reaches at `host` or `host:port`.
-fn resolve<'a>(project: &'a Project, from: &Service, address: &str) -> Option<&'a str> {
-    let mut parts = address.split(':');
-    let (host, port) = (parts.next()?, parts.next().unwrap_or("5432"));
-    let linked = from
-        .links
-        .iter()
-        .filter_map(|link| link.split_once(':'))
-        .find(|(_, alias)| *alias == host);
-    let host = linked.map_or(host, |(service, _)| service);
-    let local = spellings::DOCKER_HOSTS.contains(&host);
-    let shared = from
-        .network_mode
-        .as_deref()
-        .and_then(|mode| mode.strip_prefix("service:"));
-    let host = shared.filter(|_| local).unwrap_or(host);
-    let services = || project.services.iter();
-    services()
-        .find(|(name, _)| name.eq_ignore_ascii_case(host))
-        .or_else(|| {
-            services().find(|(_, service)| {
-                service
-                    .aliases()
-                    .any(|alias| alias.eq_ignore_ascii_case(host))
+        let outside = links::addresses(app)
+            .into_iter()
+            .filter(|address| address.postgres);
+        let outside: Vec<_> = outside
+            .filter(|_| !defaults::is_no_client(app.service))
+            .map(|address| Uncounted::Elsewhere {
+                service: name.to_owned(),
+                variable: address.within,
             })
-        })
-        .or_else(|| services().find(|(_, service)| local && service.publishes(port)))
-        .map(|(name, _)| name.as_str())
-}
-
-/// All gates lead to one store and share one limit, so the first stands for them all.
-fn canonical<'a>(project: &'a Project, name: &'a str) -> &'a str {
-    let gates: Vec<_> = project
-        .services
-        .iter()
-        .filter(|(_, service)| servers::is_gate(service))
-        .map(|(name, _)| name.as_str())
-        .collect();
-    if gates.contains(&name) {
-        gates[0]
-    } else {
-        name
+            .collect();
+        if outside.is_empty() && !links::is_settled(app.service) {
+            self.note(name, [Remark::NoClient]);
+        }
+        self.budget.uncounted.extend(outside);
     }
 }

@@ -12,12 +12,26 @@ use crate::{Error, Number, Part, Source};
 pub struct Project {
     #[serde(default)]
     pub services: BTreeMap<String, Service>,
+    #[serde(default)]
+    pub configs: BTreeMap<String, Supply>,
+    #[serde(default)]
+    pub secrets: BTreeMap<String, Supply>,
+}
+
+/// Where a config or a secret comes from.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Supply {
+    pub file: Option<String>,
+    pub content: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Service {
     image: String,
+    build: Option<IgnoredAny>,
+    pub working_dir: Option<String>,
     entrypoint: Option<Vec<String>>,
     command: Option<Vec<String>>,
     environment: BTreeMap<String, Option<String>>,
@@ -31,8 +45,9 @@ pub struct Service {
     pub links: Vec<String>,
     pub network_mode: Option<String>,
     pub depends_on: BTreeMap<String, IgnoredAny>,
-    volumes: Vec<Mount>,
-    configs: Vec<Mount>,
+    pub volumes: Vec<Mount>,
+    pub configs: Vec<Mount>,
+    pub secrets: Vec<Mount>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,9 +69,13 @@ struct Port {
     published: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Mount {
-    target: Option<String>,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Mount {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub source: String,
+    pub target: Option<String>,
 }
 
 impl Service {
@@ -64,6 +83,26 @@ impl Service {
     pub fn image_name(&self) -> &str {
         let name = self.image.rsplit('/').next().unwrap_or_default();
         name.split([':', '@']).next().unwrap_or_default()
+    }
+
+    /// Whether it runs, as published, an image whose path ends like one of these. A path that
+    /// starts with `library/` is that of an official image, under any registry.
+    pub fn is_one_of(&self, paths: &[impl AsRef<str>]) -> bool {
+        let folders = self.image.rsplit_once('/').map(|(folders, _)| folders);
+        let owner = (folders.and_then(|folders| folders.rsplit('/').next()))
+            .filter(|owner| !owner.contains(['.', ':']))
+            .unwrap_or("library");
+        let own = format!("{owner}/{}", self.image_name());
+        !self.is_built()
+            && (paths.iter()).any(|path| [own.as_str(), self.image_name()].contains(&path.as_ref()))
+    }
+
+    pub fn is_built(&self) -> bool {
+        self.build.is_some()
+    }
+
+    pub fn has_image_of(&self, other: &Service) -> bool {
+        !self.image.is_empty() && self.image == other.image
     }
 
     pub fn replicas(&self) -> Number {
@@ -141,13 +180,6 @@ impl Service {
             .iter()
             .any(|mapping| mapping.published.as_deref() == Some(port))
     }
-
-    pub fn mount_points(&self) -> impl Iterator<Item = &str> {
-        self.volumes
-            .iter()
-            .chain(&self.configs)
-            .filter_map(|mount| mount.target.as_deref())
-    }
 }
 
 pub fn split(text: &str) -> Vec<String> {
@@ -155,9 +187,17 @@ pub fn split(text: &str) -> Vec<String> {
 }
 
 pub fn runs(words: &[String], program: &str) -> bool {
-    words
-        .iter()
-        .any(|word| word.rsplit('/').next() == Some(program))
+    arguments(words, program).is_some()
+}
+
+/// The words after the program's name.
+pub fn arguments<'a>(words: &'a [String], program: &str) -> Option<&'a [String]> {
+    let at = words.iter().position(|word| file_name(word) == program)?;
+    Some(&words[at + 1..])
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Every value given to a flag, as `--flag value`, `--flag=value` or `-fvalue`.

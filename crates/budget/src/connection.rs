@@ -1,29 +1,38 @@
 //! Connection strings: URLs, libpq's `key=value` words, and .NET's `Key=Value;` lists.
 
 use crate::compose::split;
+use crate::names::Name;
+use crate::settings::Setting;
 use crate::spellings::{self, folded};
 use crate::{Number, Source};
 
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
-    /// The variable that holds it, or `command`.
+    /// The variable or the file that holds it, or `command`.
     pub within: String,
-    /// Each is `host` or `host:port`.
+    /// That of its setting.
+    pub name: Name,
+    /// Each is `host`, `host:port` or a socket's folder. A URL may have none.
     pub hosts: Vec<String>,
     /// Its scheme is PostgreSQL's, so whatever it points at speaks that protocol.
     pub postgres: bool,
     pub user: String,
     pub database: String,
+    /// It is a host's name alone, which may only repeat that of a connection string.
+    pub bare: bool,
     parameters: Vec<(String, String)>,
 }
 
 impl Connection {
-    pub fn parse(within: &str, text: &str) -> Option<Connection> {
+    pub fn parse(setting: &Setting) -> Option<Connection> {
+        let text = &setting.value;
         let mut connection = match text.split_once("://") {
+            Some((scheme, _)) if spellings::OTHER_SCHEMES.contains(&scheme) => return None,
             Some((scheme, rest)) if !scheme.contains([';', ' ']) => from_url(scheme, rest),
             _ => from_pairs(text),
         };
-        connection.within = within.to_owned();
+        connection.within = setting.within();
+        connection.name = setting.name.clone();
         let stated = |keys| {
             connection
                 .parameter(keys)
@@ -43,7 +52,17 @@ impl Connection {
         }
         connection.user = user.unwrap_or(connection.user);
         connection.database = database.unwrap_or(connection.database);
-        (!connection.hosts.is_empty()).then_some(connection)
+        (connection.postgres || !connection.hosts.is_empty()).then_some(connection)
+    }
+
+    pub fn bare(setting: &Setting, hosts: Vec<String>) -> Connection {
+        Connection {
+            within: setting.within(),
+            name: setting.name.clone(),
+            hosts,
+            bare: true,
+            ..Connection::default()
+        }
     }
 
     /// The outer `None`: it says nothing of a pool. The inner: what it says is no number.
@@ -54,6 +73,12 @@ impl Connection {
 
     /// Whether a driver would serve both from one pool.
     pub fn same_pool(&self, other: &Connection) -> bool {
+        if self.name.is_for_reads() != other.name.is_for_reads() {
+            return false;
+        }
+        if self.bare != other.bare {
+            return true;
+        }
         (&self.user, &self.database) == (&other.user, &other.database)
             && match (self.pool(), other.pool()) {
                 (None, None) => true,
@@ -82,7 +107,7 @@ fn from_url(scheme: &str, rest: &str) -> Connection {
         hosts: hosts
             .split(',')
             .filter(|host| !host.is_empty())
-            .map(str::to_owned)
+            .map(|host| host.replace("%2F", "/").replace("%2f", "/"))
             .collect(),
         postgres: scheme.to_ascii_lowercase().contains("postg"),
         user: login.split(':').next().unwrap_or_default().to_owned(),

@@ -2,6 +2,11 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// How the source of a known default starts.
+pub(crate) const ASSUMED: &str = "assumed";
+/// How it starts if something out of sight, such as the app's own code, may set another number.
+pub(crate) const ASSUMED_IF: &str = "assumed, if";
+
 /// A figure of the budget, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Number {
@@ -13,7 +18,7 @@ pub struct Number {
 pub enum Source {
     /// The whole value of an environment variable.
     Variable(String),
-    /// A parameter within a variable, or within the command.
+    /// A parameter within a variable, the command or a mounted file.
     Parameter {
         within: String,
         key: String,
@@ -22,11 +27,20 @@ pub enum Source {
     /// A key of the Compose file.
     Key(&'static str),
     Default,
-    /// Neither stated nor a default: the words say how it was found.
+    /// Not stated: the words say how it was found, or whose default is assumed.
     Derived(&'static str),
 }
 
 impl Number {
+    /// Whether it is the known default of an image or a framework, and not the project's word.
+    pub fn is_assumed(&self) -> bool {
+        matches!(self.source, Source::Derived(words) if words.starts_with(ASSUMED))
+    }
+
+    pub(crate) fn is_unconfirmed(&self) -> bool {
+        matches!(self.source, Source::Derived(words) if words.starts_with(ASSUMED_IF))
+    }
+
     pub(crate) fn new(value: u64, source: Source) -> Number {
         Number { value, source }
     }

@@ -2,4 +2,10 @@
 #![cfg(test)]
 
 mod arithmetic;
+mod clients;
+mod defaults;
+mod files;
+mod gaps;
+mod pools;
 mod shapes;
+mod support;

@@ -86,10 +86,6 @@ fn pools_are_found_under_each_spelling() {
             json!({"MAIN": "postgres://pg/shop", "QUEUE": "postgres://pg/queue", "DB_POOL": "5"}),
             10,
         ),
-        (
-            json!({"URL": "postgres://pg:secret@elsewhere/shop", "POSTGRES_USER": "pg", "POOL_SIZE": "5"}),
-            0,
-        ),
     ] {
         assert_eq!(
             beside_postgres(json!({"environment": environment})),
@@ -235,7 +231,7 @@ fn a_pooler_counts_in_place_of_its_clients() {
         )),
         (15, Fits)
     );
-    assert_eq!(only(project(json!({"DB_HOST": "pg"}))), (0, Unknown));
+    assert_eq!(only(project(json!({"DB_HOST": "pg"}))), (40, Fits));
 }
 
 #[test]
@@ -245,8 +241,10 @@ fn other_servers_are_left_out() {
         "mysql": {"image": "mysql", "command": ["--max_connections=5"]},
         "cache": {"image": "redis"},
         "app": {"environment": {"DB_HOST": "mysql", "CACHE": "redis://cache?pool_size=50", "DB_POOL": "9"}},
+        "far": {"environment": {"URL": "postgres://pg:secret@elsewhere/shop", "POSTGRES_USER": "pg", "POOL_SIZE": "5"}},
+        "near": {"environment": {"DB_HOST": "pg", "DB_POOL": "4"}},
     });
-    assert_eq!(only(services), (0, Fits));
+    assert_eq!(only(services), (4, Fits));
 }
 
 #[test]
@@ -289,7 +287,7 @@ fn labels_override_and_are_checked() {
     );
     assert_eq!(
         beside_postgres(labelled(json!({"devral.database": "none"}))),
-        (0, Fits)
+        (0, Unknown)
     );
     let refusal =
         |labels| read(json!({"pg": {"image": "postgres"}, "app": labelled(labels)})).unwrap_err();
