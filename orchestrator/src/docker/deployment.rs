@@ -1,7 +1,7 @@
 //! A deployment: a Compose project or a Swarm stack, whichever the user means.
 
 use anyhow::Result;
-use devral_budget::Budget;
+use devral_budget::Reading;
 
 use super::compose::Compose;
 use super::engine::Engine;
@@ -45,17 +45,17 @@ impl Selection {
     }
 
     /// As a stack's services or a project's files state it. Files need no engine.
-    pub async fn budget(&self) -> Result<Budget> {
+    pub async fn reading(&self) -> Result<Reading> {
         if let Some(stack) = self.stack().await? {
-            return stack.budget().await;
+            return Ok(stack.budget().await?.into());
         }
         // A running project knows its own files. Any other is in this folder.
         if self.name_given
             && !self.files_given
             && let Ok(project) = self.project().await
         {
-            return project.compose.budget().await;
+            return project.compose.reading().await;
         }
-        self.compose.budget().await
+        self.compose.reading().await
     }
 }

@@ -38,7 +38,10 @@ impl Deployment {
     pub async fn assess_live(&self) -> Result<Assessment> {
         match self {
             Self::Compose(project) => {
-                Assessment::live(project.compose.budget().await?, project).await
+                let reading = project.compose.reading().await?;
+                Ok(Assessment::live(reading.budget, project)
+                    .await?
+                    .with_notes(reading.notes))
             }
             Self::Swarm(_) => bail!(
                 "on Swarm, check always reads the running services and cannot count open connections; leave out --live"

@@ -3,6 +3,7 @@
 mod config;
 pub mod dotenv;
 pub mod files;
+pub(crate) mod mounted;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use devral_budget::Budget;
+use devral_budget::Reading;
 use tokio::process::Command;
 
 use crate::interrupt::Interrupt;
@@ -42,8 +43,8 @@ impl Compose {
         ))
     }
 
-    pub(crate) async fn budget(&self) -> Result<Budget> {
-        Ok(Budget::from_compose(&self.config().await?.0.to_string())?)
+    pub(crate) async fn reading(&self) -> Result<Reading> {
+        mounted::reading(&self.config().await?.0)
     }
 
     /// The hash by which Compose tells whether a container still matches its service.

@@ -1,11 +1,11 @@
 //! Which setting in the project's files stands for each thing that a user can change.
 
 use anyhow::Result;
-use devral_budget::{Budget, Source};
+use devral_budget::Source;
 
 use super::keep::Setting;
 use super::resources::{Cpus, Memory};
-use crate::docker::compose::{Compose, Config};
+use crate::docker::compose::{Compose, Config, mounted};
 use crate::outcome::failure;
 
 const REPLICAS: &str = "DEVRAL_REPLICAS";
@@ -35,7 +35,7 @@ impl Settings<'_> {
     pub async fn pool(&self, size: u64) -> Result<Vec<Setting>> {
         let service = self.service;
         let sizes = |config: &Config| {
-            let budget = Budget::from_compose(&config.0.to_string())?;
+            let budget = mounted::stated_budget(&config.0)?;
             anyhow::Ok(
                 budget
                     .clients(service)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::plan::Condition;
 use super::ready::HealthCheck;
-use crate::docker::compose::Config;
+use crate::docker::compose::{Config, mounted};
 use crate::docker::engine::{Container, Engine, State};
 use crate::docker::project::Project;
 
@@ -68,12 +68,12 @@ impl Survey {
                 container,
                 details,
                 condition,
-                budget: Budget::from_compose(&like_this.to_string())?,
+                budget: mounted::stated_budget(&like_this)?,
             });
         }
         Ok(Self {
             members,
-            budget: Budget::from_compose(&live.to_string())?,
+            budget: mounted::stated_budget(&live)?,
         })
     }
 }

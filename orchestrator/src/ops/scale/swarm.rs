@@ -32,7 +32,7 @@ pub async fn run(
     let _lock = (!request.dry_run).then(|| stack.lock()).transpose()?;
     let services = stack.services().await?;
     let service = named(&services, &request.service)?;
-    let mut budget = service::budget(&services)?;
+    let mut budget = service::budget(&services)?.without_assumptions();
     let from = admit(request, count, service, &budget).map_err(|refusal| match &refusal {
         Refusal::Budget(over) => failure(super::decide::with_cure(&refusal, over, &budget)),
         _ => failure(refusal),
