@@ -28,7 +28,10 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     let assessment = match args.live {
         true => global.deployment().await?.assess_live().await?,
-        false => Assessment::of(global.selection().budget().await?),
+        false => {
+            let reading = global.selection().reading().await?;
+            Assessment::of(reading.budget).with_notes(reading.notes)
+        }
     };
     match global.json {
         true => output::print_json(&assessment.to_json())?,

@@ -10,6 +10,7 @@ mod adopt;
 mod adopt_apps;
 mod analysis;
 mod backup;
+mod budget;
 mod certs;
 mod cluster;
 mod import;

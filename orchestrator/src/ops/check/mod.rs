@@ -6,7 +6,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use devral_budget::{Budget, Database, Uncounted, Verdict};
+use devral_budget::{Budget, Database, Note, Uncounted, Verdict};
 use serde_json::{Value, json};
 
 use super::gates::{self, Gate};
@@ -16,6 +16,7 @@ pub struct Assessment {
     accounts: Vec<Account>,
     uncounted: Vec<Uncounted>,
     gates: Vec<Gate>,
+    notes: Vec<Note>,
 }
 
 struct Account {
@@ -34,7 +35,13 @@ impl Assessment {
             accounts: accounts.collect(),
             uncounted: budget.uncounted,
             gates: Vec::new(),
+            notes: Vec::new(),
         }
+    }
+
+    /// With what the budget's reading had to say.
+    pub fn with_notes(self, notes: Vec<Note>) -> Assessment {
+        Assessment { notes, ..self }
     }
 
     pub async fn live(mut budget: Budget, project: &Project) -> Result<Assessment> {
@@ -83,6 +90,7 @@ impl Assessment {
             "databases": self.accounts.iter().map(Account::to_json).collect::<Vec<_>>(),
             "uncounted": self.uncounted,
             "gates": self.gates,
+            "notes": self.notes,
         })
     }
 }
@@ -140,6 +148,7 @@ impl Account {
                 "replicas": client.replicas,
                 "processes": client.processes,
                 "pool": client.pool,
+                "assumed": client.is_assumed(),
                 "demand": client.is_stated().then(|| client.demand()),
                 "spare_replicas": self.spare_replicas(&client.service),
             })
@@ -154,6 +163,7 @@ impl Account {
             "verdict": self.verdict(),
             "clients": clients.collect::<Vec<_>>(),
             "open": self.open,
+            "gaps": database.gaps(),
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
-use devral_budget::{Budget, Change, Client, Number, Uncounted, Verdict, label};
+use devral_budget::{Budget, Change, Client, Gap, Number, Remark, Uncounted, Verdict, label};
 
 use super::{Account, Assessment, live};
 use crate::output;
@@ -26,6 +26,17 @@ impl Display for Assessment {
                 format!("{service} is not counted: its {variable} leads outside this project.")
             }
         });
+        let (idle, remarks): (Vec<_>, Vec<_>) =
+            (self.notes.iter()).partition(|note| note.remark == Remark::NoClient);
+        let idle: Vec<_> = idle.iter().map(|note| note.service.as_str()).collect();
+        let idle = (!idle.is_empty() && !self.accounts.is_empty()).then(|| {
+            format!(
+                "No sign of a database was found in: {}. If one has a database, name it in the label {}.",
+                idle.join(", "),
+                label::DATABASE
+            )
+        });
+        let notes = (notes.chain(remarks.iter().map(ToString::to_string))).chain(idle);
         paragraphs.push(notes.collect::<Vec<_>>().join("\n"));
         f.write_str(paragraphs.join("\n\n").trim_end())
     }
@@ -122,27 +133,7 @@ impl Account {
 
     fn advice(&self) -> Vec<String> {
         let database = &self.database;
-        let mut advice = Vec::new();
-        let mut ask = |service: &str, missing: &str, name: &str| {
-            advice.push(format!(
-                "{service} does not state {missing}. Give it the label {name}: \"N\""
-            ));
-        };
-        if database.limit.is_none() {
-            ask(
-                &database.service,
-                "its limit in the Compose file",
-                label::MAX_CONNECTIONS,
-            );
-        }
-        for client in &database.clients {
-            if client.pool.is_none() {
-                ask(&client.service, "its pool", label::POOL_SIZE);
-            }
-            if client.processes.is_none() {
-                ask(&client.service, "its number of processes", label::PROCESSES);
-            }
-        }
+        let mut advice: Vec<_> = database.gaps().iter().map(request).collect();
         for (service, surplus) in self
             .surpluses()
             .filter(|(service, _)| *service != live::OUTSIDE)
@@ -168,6 +159,27 @@ impl Account {
         advice.dedup();
         advice
     }
+}
+
+/// The label to add, and the bound on its value.
+fn request(gap: &Gap) -> String {
+    let (missing, meaning) = match gap.label {
+        label::MAX_CONNECTIONS => ("its limit where devral can read it", "its max_connections"),
+        label::PROCESSES => ("its number of processes", "the processes in one container"),
+        _ => ("its pool", "the most connections of one process"),
+    };
+    let bound = match (gap.label, gap.bound) {
+        (_, None) => String::new(),
+        (label::MAX_CONNECTIONS, Some(least)) => {
+            format!(" The demand so far needs {least} or more.")
+        }
+        (_, Some(0)) => " No room is left for it.".to_owned(),
+        (_, Some(most)) => format!(" Up to {most} fits."),
+    };
+    format!(
+        "{} does not state {missing}.{bound}\n    Add labels: {{{}: \"N\"}}, where N is {meaning}.",
+        gap.service, gap.label
+    )
 }
 
 fn cells(client: &Client) -> Vec<String> {
