@@ -43,7 +43,7 @@ pub fn database(
                 .or_else(|| in_variable(service, "POSTGRES_INITDB_ARGS", name))?;
             Some(Number::parse(&text, source))
         };
-        let stock = (service.is_one_of(spellings::STOCK_SERVERS))
+        let stock = has_default_limit(service)
             .then(|| Number::new(DEFAULT_MAX_CONNECTIONS, Source::Default));
         // No file can override the command.
         let doubts = files
@@ -71,6 +71,15 @@ pub fn database(
         reserved,
         clients: Vec::new(),
     })
+}
+
+fn has_default_limit(service: &Service) -> bool {
+    match service.image_name() {
+        "postgres" => service.is_one_of(spellings::STOCK_POSTGRES),
+        // It tunes itself to the machine.
+        name if name.starts_with("timescaledb") => false,
+        _ => service.is_one_of(spellings::SERVER_IMAGES),
+    }
 }
 
 /// A setting among the server's flags, or the variables that its image turns into flags.

@@ -117,7 +117,7 @@ fn listens(service: &Service, port: &str) -> bool {
     accepts(service) && stated.as_deref().unwrap_or(POSTGRES_PORT) == port
 }
 
-fn find<'a>(project: &'a Project, wanted: impl Fn(&str, &Service) -> bool) -> Option<&'a str> {
+fn find(project: &Project, wanted: impl Fn(&str, &Service) -> bool) -> Option<&str> {
     let (name, _) = project
         .services
         .iter()

@@ -108,9 +108,14 @@ fn pools(
         pools.push(None);
     }
     remarks.extend(doubts);
-    let by_prisma = |pool: &Pool| matches!(&pool.size.source, Source::Parameter { key, .. } if key == "connection_limit");
+    let by_prisma = |pool: &Pool| match &pool.size.source {
+        Source::Parameter { key, .. } => key == "connection_limit",
+        _ => false,
+    };
     if pools.iter().flatten().any(by_prisma) {
-        remarks.push(Remark::hint("Prisma heeds connection_limit only up to release 6. Later ones use their driver's pool."));
+        remarks.push(Remark::hint(
+            "Prisma 7 and later ignore connection_limit, and use their driver's pool.",
+        ));
     }
     pools
 }

@@ -29,6 +29,8 @@ pub struct App<'a> {
 
 /// Where the store writes the app's URL, which states no pool.
 const OWN_SECRETS: &str = "/run/devral/";
+/// Settings are compared in pairs, and a file with more is data.
+const MOST_SETTINGS: usize = 2000;
 
 impl Setting {
     /// The variable or the file that holds it, or `command`.
@@ -156,6 +158,13 @@ impl<'a> App<'a> {
 
     fn add_text(&mut self, within: &str, text: &str) {
         let outline = Outline::of(text);
+        if self.settings.len() + outline.pairs.len() > MOST_SETTINGS {
+            let why = format!("the service would have over {MOST_SETTINGS} settings");
+            return self.doubts.push(Remark::Unread {
+                path: within.to_owned(),
+                why,
+            });
+        }
         for (key, value) in outline.pairs.iter().rev() {
             self.add(key, value, Source::parameter(within, key));
         }

@@ -193,7 +193,6 @@ pub const POOL_PARAMETERS: &[&str] = &[
     "MaxPoolSize",
     "pool_max_conns",
     "connection_limit",
-    "max_pool_size",
     "maxSize",
     "pool_size",
     "pool",
@@ -315,20 +314,12 @@ pub const SUPERVISORS: &[&str] = &[
     "php-fpm",
 ];
 
-/// Images whose limit is PostgreSQL's default, by their name or by their owner and name.
-pub const STOCK_SERVERS: &[&str] = &[
+/// Anyone may call an image `postgres`. These keep its default limit.
+pub const STOCK_POSTGRES: &[&str] = &[
     "library/postgres",
     "amd64/postgres",
     "arm64v8/postgres",
     "immich-app/postgres",
-    "postgresql",
-    "postgresql-repmgr",
-    "postgis",
-    "pgvector",
-    "pgvecto-rs",
-    "pgautoupgrade",
-    "paradedb",
-    "citus",
 ];
 /// The last part of an image's name.
 pub const SERVER_IMAGES: &[&str] = &[

@@ -92,6 +92,7 @@ fn a_server_of_ones_own_is_found_and_its_limit_is_unknown() {
         json!({"image": "acme/books-postgres:17", "environment": password}),
         json!({"image": "acme/storage", "environment": password}),
         json!({"image": "acme/postgres:17"}),
+        json!({"image": "timescale/timescaledb"}),
         json!({"image": "postgres", "build": {"context": "db"}}),
     ] {
         let app = json!({"environment": {"DB_HOST": "pg", "DB_POOL": "12"}});

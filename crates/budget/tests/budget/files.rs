@@ -263,6 +263,10 @@ fn settings_that_cannot_be_read_may_hide_a_pool_until_a_label_says() {
     for mount in [bind("/p/app.yml", "/app.yml"), volume("v", "/app/config")] {
         let mut app = json!({"volumes": [mount], "environment": {"DB_HOST": "pg", "DB_POOL": "5"}});
         assert_eq!(beside_pg(&app, &[("/p/app.yml", LOCKED)]), (5, Unknown));
+        assert_eq!(
+            beside_pg(&app, &[("/p/app.yml", &"host: h\n".repeat(2000))]),
+            (5, Unknown)
+        );
         app["labels"] = json!({"devral.pool-size": "6"});
         assert_eq!(beside_pg(&app, &[("/p/app.yml", LOCKED)]), (6, Fits));
     }
