@@ -11,6 +11,7 @@ mod adopt_apps;
 mod analysis;
 mod archive;
 mod backup;
+mod budget;
 mod certs;
 mod cluster;
 mod import;

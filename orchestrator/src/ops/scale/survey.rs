@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::plan::Condition;
 use super::ready::HealthCheck;
-use crate::docker::compose::Config;
+use crate::docker::compose::{Config, mounted};
 use crate::docker::engine::{Container, Engine, State};
 use crate::docker::project::Project;
 
@@ -87,7 +87,7 @@ impl Survey {
                 container,
                 details,
                 condition,
-                budget: Budget::from_compose(&like_this.to_string())?,
+                budget: mounted::stated_budget(&like_this)?,
             });
         }
         Ok(Self {
@@ -95,7 +95,7 @@ impl Survey {
             neighbours: (others.into_iter())
                 .map(|(container, details)| Neighbour { container, details })
                 .collect(),
-            budget: Budget::from_compose(&live.to_string())?,
+            budget: mounted::stated_budget(&live)?,
         })
     }
 
