@@ -61,7 +61,9 @@ enum Subcommand {
 async fn serve() -> anyhow::Result<()> {
     let stop = shutdown::signal();
     logging::init();
-    let archiver: Rc<Archiver> = Rc::new(Archiver::new(Config::read(Settings::from_env())?)?);
+    let config: Config = Config::read(Settings::from_env())?;
+    store::await_secrets().await;
+    let archiver: Rc<Archiver> = Rc::new(Archiver::new(config)?);
     tracing::info!("the repository is {}", archiver.config.location);
     tokio::select! {
         () = stop => Ok(()),

@@ -14,6 +14,7 @@ use futures_util::future::join_all;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::{IpAddr, SocketAddr},
+    path::Path,
     time::Duration,
 };
 use tokio::{
@@ -157,6 +158,19 @@ impl Store {
         let node = control::Client::new(&self.control, SocketAddr::new(address, CONTROL_PORT));
         let status: NodeStatus = node.status(STATUS_DEADLINE).await.ok()?;
         (&status.name == name).then_some((address, status))
+    }
+}
+
+/// On a new stack, the first node may be a moment behind.
+pub async fn await_secrets() {
+    for _ in 0..100 {
+        if [CONTROL_TOKEN, SUPERUSER_PASSWORD]
+            .iter()
+            .all(|path| Path::new(path).exists())
+        {
+            return;
+        }
+        sleep(Duration::from_millis(100)).await;
     }
 }
 

@@ -16,11 +16,19 @@ pub struct Claim {
 
 /// The tightest one. `definition` is the service in the resolved files.
 pub fn claim(definition: &Value) -> Option<Claim> {
-    let gate = (defined_part(definition) == Some(Part::Gate)).then(|| Claim {
+    let alone = |reason: &str, cure| Claim {
         most: 1,
-        reason: "keeps the connection limit".to_owned(),
-        cure: "raise DEVRAL_CLIENT_LIMIT or DEVRAL_CONNECTION_LIMIT instead",
-    });
+        reason: reason.to_owned(),
+        cure,
+    };
+    let own: Option<Claim> = match defined_part(definition) {
+        Some(Part::Gate) => Some(alone(
+            "keeps the connection limit",
+            "raise DEVRAL_CLIENT_LIMIT or DEVRAL_CONNECTION_LIMIT instead",
+        )),
+        Some(Part::Archive) => Some(alone("is its repository's only writer", "leave it at one")),
+        _ => None,
+    };
     let ports = definition["ports"].as_array().into_iter().flatten();
     let ports = ports.filter_map(|port| host_ports(port["published"].as_str()?));
     let addresses = fixed_addresses(definition).map(|address| Claim {
@@ -28,7 +36,7 @@ pub fn claim(definition: &Value) -> Option<Claim> {
         reason: format!("has the fixed address {address}"),
         cure: "take the address out of the Compose file, and reach the service by its name",
     });
-    let claims = gate.into_iter().chain(ports).chain(addresses);
+    let claims = own.into_iter().chain(ports).chain(addresses);
     claims.min_by_key(|claim| claim.most)
 }
 
@@ -79,6 +87,10 @@ mod tests {
         let mac = "02:00:00:00:00:01";
         for (definition, expected) in [
             (ports(&["", "0"]), None),
+            (
+                json!({ "labels": { "devral.part": "archive" } }),
+                Some((1, "only writer")),
+            ),
             (ports(&["80-82"]), Some((3, "ports 80-82"))),
             (ports(&["80-82", "443"]), Some((1, "port 443"))),
             (on_lan(json!({ "aliases": ["a"] })), None),
