@@ -15,7 +15,7 @@ use tokio::{
 pub enum Pace {
     /// Someone waits for it.
     Full,
-    /// At a lower priority than the store, which may be on this host.
+    /// At the priority of a client's backend, below that of the store's heartbeat. Any lower would starve.
     Gentle,
 }
 
@@ -24,7 +24,7 @@ impl Pace {
         let mut command = Command::new("nice");
         let niceness: &str = match self {
             Self::Full => "0",
-            Self::Gentle => "10",
+            Self::Gentle => "5",
         };
         command.args(["-n", niceness, program]);
         command

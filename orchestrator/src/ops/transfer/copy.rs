@@ -19,7 +19,7 @@ use crate::output::Progress;
 
 /// The session stays open, and so the snapshot valid, for as long as its container and its server run.
 const HOLD_SNAPSHOT: &str = r#"
-    exec 3< <(exec $PSQL --dbname="$1" 2>"/tmp/$2.error" < <(exec 2>/dev/null
+    exec 3< <(exec 2>"/tmp/$2.error"; exec $PSQL --dbname="$1" < <(
         echo 'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot();'
         while sleep 2; do echo ';' || exit; done))
     read -r name <&3 || { cat "/tmp/$2.error" >&2; exit 1; }

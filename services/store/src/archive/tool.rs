@@ -29,8 +29,9 @@ pub async fn run(
     channel: &mut Channel,
 ) -> anyhow::Result<()> {
     let words: Vec<String> = shlex::split(command_line).context("a quote is not closed")?;
+    // The priority of a client's backend. Any lower would starve on a busy primary.
     let mut child: Child = Command::new("nice")
-        .arg("pgbackrest")
+        .args(["-n", "5", "pgbackrest"])
         .args(words.iter().skip(1))
         .env("PGOPTIONS", SESSION_OPTIONS)
         .stdin(Stdio::piped())
