@@ -138,7 +138,7 @@ fn a_wrong_delete_is_undone_beside_in_place_and_from_the_repository_alone() {
             "SELECT 1",
         )
         .ok();
-    let undo = restored.stdout.split('\'').nth(1).unwrap();
+    let undo = restored.stdout.rsplit('\'').nth(1).unwrap();
     stack
         .run(&["psql", "--at", undo, "--", "-Atc", "TABLE notes"])
         .ok()
@@ -235,7 +235,7 @@ fn slow_an_encrypted_repository_on_s3_shows_no_secret_and_says_which_is_wrong() 
     for (setting, cure) in [
         (
             "DEVRAL_ARCHIVE_S3_SECRET=wrong-4711",
-            "SignatureDoesNotMatch",
+            "check the key, the secret",
         ),
         (
             "DEVRAL_ARCHIVE_PASSPHRASE=wrong-4711",

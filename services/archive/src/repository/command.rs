@@ -155,9 +155,25 @@ fn gist(log: &str, secrets: &[&str]) -> String {
         let (_, rest) = exchange.split_once(&format!("<{tag}>"))?;
         Some(rest.split_once('<')?.0)
     });
-    let lines = (head.lines().map(str::trim))
-        .filter(|line| !line.starts_with("HINT") && !line.contains(" retr"));
-    let line: String = Vec::from_iter(lines.chain(said).filter(|it| !it.is_empty())).join(" ");
+    let is_noise = |line: &&str| {
+        !line.starts_with("ERROR")
+            && ["HINT", " retr", "unable to load info file"]
+                .iter()
+                .any(|it| line.contains(it))
+    };
+    let mut lines: Vec<&str> = head
+        .lines()
+        .map(str::trim)
+        .filter(|line| !is_noise(line))
+        .chain(said)
+        .collect();
+    lines.retain(|line| !line.is_empty());
+    lines.dedup();
+    lines.extend(
+        head.contains(" 403 ")
+            .then_some("(check the key, the secret, the region and the key's rights)"),
+    );
+    let line: String = lines.join(" ");
     let line: String = (secrets.iter()).fold(line, |line, secret| line.replace(secret, "(hidden)"));
     line.chars().take(LONGEST_MESSAGE).collect()
 }
@@ -180,7 +196,8 @@ mod tests {
                    GET /shop\n   <Error><Code>InvalidAccessKeyId</Code><Message>No key AK7</Message></Error>\n";
         assert_eq!(
             gist(log, &["AK7"]),
-            "ERROR: [039]: HTTP request failed with 403 (Forbidden): InvalidAccessKeyId No key (hidden)"
+            "ERROR: [039]: HTTP request failed with 403 (Forbidden): InvalidAccessKeyId No key (hidden) \
+             (check the key, the secret, the region and the key's rights)"
         );
         let log = "ERROR: [103]: no repository\n  FormatError: key/value found outside of section at line 1: \u{fffd}";
         assert!(gist(log, &[]).contains("DEVRAL_ARCHIVE_PASSPHRASE"));
