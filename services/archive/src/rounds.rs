@@ -8,7 +8,10 @@ use crate::{
     store::View,
     verify,
 };
-use devral_cluster::archive::{Notice, Place, SEGMENT_BYTES, Standing, schedule};
+use devral_cluster::{
+    Term,
+    archive::{Notice, Place, SEGMENT_BYTES, Standing, schedule},
+};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
@@ -81,15 +84,20 @@ async fn next_turn(archiver: &Archiver) -> Place {
 }
 
 async fn back_up(archiver: &Archiver) {
-    let mut retry = Retry(FIRST_RETRY);
+    let (mut retry, mut tried_in): (Retry, Option<Term>) = (Retry(FIRST_RETRY), None);
     loop {
         next_turn(archiver).await;
         let turn = archiver.backing.lock().await;
         let is_due = |it: Place| schedule::backup_is_due(&it, archiver.config.backup_every, now());
         if archiver.current().is_some_and(is_due) {
+            let term: Option<Term> = archiver.store.view().primary().ok().map(|it| it.term);
             let result = backup::take(archiver).await;
             drop(turn);
             archiver.note(Job::Backup, &result);
+            // Takeovers in a row are no reason to wait longer.
+            if std::mem::replace(&mut tried_in, term) != term {
+                retry = Retry(FIRST_RETRY);
+            }
             retry.after(&result).await;
         }
     }

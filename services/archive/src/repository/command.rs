@@ -10,7 +10,7 @@ use devral_cluster::archive::Place;
 use std::{fmt, process::Output};
 use tokio::process::Command;
 
-/// It tries again for this long, so this is also how long an unreachable repository takes to show.
+/// Seconds. It tries again for about twice this long before it says that the repository is out of reach.
 const IO_TIMEOUT: &str = "15";
 const LONGEST_MESSAGE: usize = 400;
 

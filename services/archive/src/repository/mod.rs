@@ -21,6 +21,8 @@ const PLACE_FILE: &str = "place.json";
 const BACKUPS: &str = "backup/devral";
 /// pgBackRest's exit code for a segment that it has with other bytes.
 const DUPLICATE: i32 = 45;
+/// For the first call of every look, which a user may be waiting for.
+const QUICKLY: &str = "--io-timeout=4";
 /// The most that its retention can be. devral decides what goes.
 const KEEP_ALL: &str = "--repo1-retention-full=9999999";
 
@@ -75,7 +77,7 @@ impl Repository {
     /// Those that are named as places are, after a cluster. A volume may have others, such as `lost+found`.
     pub async fn folders(&self) -> anyhow::Result<Vec<String>> {
         Call::at_root(&self.0)
-            .names(&["--filter=^[0-9a-f]{16}-"])
+            .names(&["--filter=^[0-9a-f]{16}-", QUICKLY])
             .await
     }
 

@@ -1,6 +1,10 @@
 //! pgBackRest's far end, which reads this node's files for a base backup.
 
-use crate::{brain::Brain, postgres::SESSION_OPTIONS, processes};
+use crate::{
+    brain::Brain,
+    postgres::{SESSION_OPTIONS, Session},
+    processes,
+};
 use anyhow::Context;
 use devral_link::archive::Channel;
 use std::{process::Stdio, time::Duration};
@@ -44,10 +48,25 @@ pub async fn run(
     brain.tell(|node| node.backup_runs(true));
     let _running = Running(brain);
     channel.grant(()).await?;
+    if words.iter().any(|word| word == "backup:remote") {
+        name_the_timeline().await?;
+    }
     let (mut from, to) = tokio::io::split(&mut channel.0);
     tokio::select! {
         ended = tokio::io::copy(&mut from, &mut input) => ended.map(drop)?,
         ended = pace(pid, bytes_per_second, output, to) => ended?,
+    }
+    Ok(())
+}
+
+/// pgBackRest takes the timeline from the control file, which has the old one until a promotion's own
+/// checkpoint has ended. That is spread over minutes.
+async fn name_the_timeline() -> anyhow::Result<()> {
+    let is_behind = "SELECT 1 FROM pg_control_checkpoint()
+        WHERE lpad(upper(to_hex(timeline_id)), 8, '0') <> left(pg_walfile_name(pg_current_wal_lsn()), 8)";
+    let mut session = Session::default();
+    if !session.rows(is_behind).await?.is_empty() {
+        session.rows("CHECKPOINT").await?;
     }
     Ok(())
 }
