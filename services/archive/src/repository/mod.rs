@@ -88,6 +88,17 @@ impl Repository {
         Ok([OK, NO_BACKUP].contains(&self.stanza(place).await?.status.code))
     }
 
+    /// Other commands take a place that they cannot decrypt for an empty one.
+    async fn must_open(&self, place: &Place) -> anyhow::Result<()> {
+        ensure!(
+            self.opens(place).await?,
+            "{} does not open: DEVRAL_ARCHIVE_PASSPHRASE is not the one that it was written with, \
+             or pgBackRest's info files are lost",
+            place.name
+        );
+        Ok(())
+    }
+
     /// The description of the place in a folder, if it has one.
     pub async fn description(&self, folder: &str) -> anyhow::Result<Option<Vec<u8>>> {
         let path: String = format!("{folder}/{PLACE_FILE}");
@@ -209,11 +220,7 @@ impl Repository {
 
     /// Reads every file of a place, and compares its checksum.
     pub async fn examine(&self, place: &Place) -> anyhow::Result<Findings> {
-        ensure!(
-            self.opens(place).await?,
-            "{} does not open: it has another passphrase, or pgBackRest's info files are lost",
-            place.name
-        );
+        self.must_open(place).await?;
         let listing = Call::at(&self.0, place)?
             .run(&["repo-ls", "--recurse", "archive"])
             .await?;
@@ -237,6 +244,7 @@ impl Repository {
         backup: &Backup,
         folder: &str,
     ) -> anyhow::Result<()> {
+        self.must_open(place).await?;
         let (set, path) = (
             format!("--set={}", backup.label),
             format!("--pg1-path={folder}"),
