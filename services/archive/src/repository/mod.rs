@@ -229,7 +229,8 @@ impl Repository {
             "--output=text",
             "--verbose",
             "--log-level-stderr=info",
-            "--job-retry-interval=1",
+            // Only the first retry has no pause. On S3 each file of a bundle that was cut short fails.
+            "--job-retry=1",
         ];
         let verified = Call::at(&self.0, place)?.gently().run(&verify).await?;
         let [listing, log, summary] = [&listing.stdout, &verified.stderr, &verified.stdout]
