@@ -313,7 +313,10 @@ fn with_an_app_the_whole_model_is_that_of_the_stack_and_its_overlay() {
     };
     // Unquoted, YAML would take this image for a number.
     let variables = [("DEVRAL_APP_IMAGE", "1.10"), ("DEVRAL_APP_PASSWORD", "abc")];
-    let (written, overlaid) = (Stack::empty(), Stack::devral(&["own-app"], &variables));
+    let (written, overlaid) = (
+        Stack::empty(),
+        Stack::devral(&["own-app", "archive"], &variables),
+    );
     written.write(".env", "DEVRAL_APP_PASSWORD=abc\n");
     written.run(&["init", "--image=1.10"]).ok();
     let mut expected = model(&overlaid, overlaid.folder());
