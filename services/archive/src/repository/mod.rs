@@ -69,6 +69,15 @@ struct Stored {
     delta: u64,
 }
 
+impl Stanza {
+    /// With a wrong passphrase, pgBackRest quotes what it has decrypted, and leaves control characters in.
+    fn read(info: &[u8]) -> anyhow::Result<Self> {
+        let json: String = String::from_utf8_lossy(info).replace(char::is_control, "");
+        let [stanza]: [Self; 1] = serde_json::from_str(&json)?;
+        Ok(stanza)
+    }
+}
+
 impl Repository {
     pub fn is_local(&self) -> bool {
         matches!(self.0.location, Location::Folder)
@@ -192,8 +201,7 @@ impl Repository {
         let info = Call::at(&self.0, place)?
             .run(&["info", "--output=json"])
             .await?;
-        let [stanza]: [Stanza; 1] = serde_json::from_slice(&info.stdout)?;
-        Ok(stanza)
+        Stanza::read(&info.stdout)
     }
 
     /// Removes the backups that the place does not list, whole or begun, and the WAL before the first that it does.
@@ -270,5 +278,17 @@ impl Repository {
         )?;
         command.envs(call.variables());
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_is_read_whatever_bytes_its_message_quotes() {
+        let info =
+            b"[{\"backup\":[],\"status\":{\"code\":99,\"message\":\"line 1: \xb9\x01\x1f\"}}]\n";
+        assert_eq!(Stanza::read(info).unwrap().status.code, 99);
     }
 }
