@@ -32,10 +32,11 @@ impl Unit {
         }
     }
 
-    /// How many times better `ours` is. Counts of failures have no ratio.
+    /// How many times better `ours` is. Counts of failures have no ratio, nor have two zeros.
     fn advantage(self, ours: f64, theirs: f64) -> Option<f64> {
         match self {
             Self::Count => None,
+            _ if ours == 0.0 && theirs == 0.0 => None,
             Self::PerSecond | Self::PerCpuSecond => Some(ours / theirs),
             _ => Some(theirs / ours),
         }

@@ -2,6 +2,7 @@
 //!
 //! It is public only for the workspace. Services outside it take [`Settings`] from `devral-service`.
 
+pub mod pgpass;
 pub mod settings;
 pub mod stored;
 pub mod text;

@@ -7,7 +7,10 @@ use crate::{
     repository::Repository,
     store::{Store, View},
 };
-use devral_cluster::archive::{Notice, Origin, Place, Standing};
+use devral_cluster::{
+    Term,
+    archive::{Notice, Origin, Place, Standing},
+};
 use devral_service::{admin::Admin, memory};
 use std::{
     cell::{Cell, RefCell},
@@ -24,6 +27,8 @@ use tracing::{info, warn};
 
 /// Long enough for a takeover after silence.
 const TAKEOVER: Duration = Duration::from_secs(20);
+/// pgBackRest takes minutes to give up on a server that is silent. It is left to try, as the link may only be slow.
+const OVERDUE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
@@ -116,15 +121,14 @@ impl Archiver {
     /// Archives all that has been acknowledged, and waits out a takeover to do so.
     pub async fn catch_up(&self) -> anyhow::Result<Place> {
         let began: Instant = Instant::now();
-        let term = |view: View| view.primary().ok().map(|primary| primary.term);
         loop {
-            let before = term(self.store.view());
+            let before: Option<Term> = self.store.view().term();
             let result: anyhow::Result<Place> = self.advance(Urge::All).await;
             if result.is_ok() {
                 self.note(Job::Wal, &result);
                 return result;
             }
-            let is_steady: bool = term(self.store.next_view().await) == before && before.is_some();
+            let is_steady: bool = self.store.stays_in(before).await && before.is_some();
             if is_steady || began.elapsed() > TAKEOVER {
                 return result;
             }
@@ -173,12 +177,18 @@ impl Archiver {
         let unreadable = listing
             .as_ref()
             .and_then(|listing| listing.unreadable.first());
+        let stall: Option<String> = (self.memory.moved_at.get())
+            .filter(|at| at.elapsed() >= OVERDUE)
+            .map(|_| {
+                format!("cannot archive WAL: the repository or the primary has not answered for {OVERDUE:?}")
+            });
         let mut standing = Standing {
             backlog_limit: self.config.backlog_limit,
             complete_at: self.memory.complete_at.get().unwrap_or(heard.complete_at),
             backup_every_seconds: self.config.backup_every.as_secs(),
             verify_every_seconds: self.config.verify_every.as_secs(),
-            trouble: (self.troubles.borrow().values().next().cloned())
+            trouble: stall
+                .or(self.troubles.borrow().values().next().cloned())
                 .or(unreadable.map(|why| format!("cannot use {why}"))),
             ..heard
         };

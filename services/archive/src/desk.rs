@@ -3,7 +3,7 @@
 use crate::{
     archiver::{Archiver, Job},
     backup,
-    program::Pace,
+    program::{self, Pace},
     scratch::{self, Scratch},
     verify,
 };
@@ -27,15 +27,7 @@ const REQUEST_LIMIT: u64 = 4096;
 /// `devral-archive ask`.
 pub async fn ask() -> anyhow::Result<()> {
     let desk = UnixStream::connect(SOCKET).await;
-    let (mut from, mut to) = desk
-        .context("the archiver is starting; try again")?
-        .into_split();
-    let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
-    tokio::select! {
-        ended = tokio::io::copy(&mut input, &mut to) => ended?,
-        ended = tokio::io::copy(&mut from, &mut output) => ended?,
-    };
-    Ok(output.flush().await?)
+    program::join_stdio(desk.context("the archiver is starting; try again")?).await
 }
 
 pub async fn serve(archiver: Rc<Archiver>) -> anyhow::Result<()> {

@@ -56,6 +56,8 @@ pub struct Memory {
     pub complete_at: Cell<Option<Timestamp>>,
     /// A backup into a place that has ended holds a lock which the next place needs.
     pub place_ends: Notify,
+    /// When the advance that is under way began, or last stored a segment.
+    pub moved_at: Cell<Option<Instant>>,
     /// The last advance worked.
     is_steady: Cell<bool>,
     switched_at: Cell<Option<Instant>>,
@@ -85,6 +87,7 @@ impl Feed<'_> {
     /// Only one of these may run at a time.
     pub async fn advance(&self, urge: Urge) -> anyhow::Result<Place> {
         let asked_at: Timestamp = now();
+        self.memory.moved_at.set(Some(Instant::now()));
         let place: anyhow::Result<Place> = match self.store.view().primary() {
             Ok(primary) => tokio::select! {
                 place = self.advance_with(primary, urge) => place,
@@ -92,6 +95,7 @@ impl Feed<'_> {
             },
             Err(error) => Err(error),
         };
+        self.memory.moved_at.set(None);
         self.memory.is_steady.set(place.is_ok());
         if place.is_ok() && urge != Urge::Full {
             self.memory.complete_at.set(Some(asked_at));
@@ -240,6 +244,7 @@ impl Feed<'_> {
                         return Err(Setback::Unfit(Origin::Clock));
                     }
                     self.memory.missing_since.set(None);
+                    self.memory.moved_at.set(Some(Instant::now()));
                 }
                 Ok(())
             }

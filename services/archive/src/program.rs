@@ -7,7 +7,7 @@ use nix::{
 };
 use std::process::{Output, Stdio};
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     process::{Child, Command},
 };
 
@@ -62,4 +62,15 @@ pub async fn run(command: &mut Command, input: &[u8]) -> anyhow::Result<Output> 
     let (_its_exit_code_says_why, output) = tokio::join!(feed, child.wait_with_output());
     group.0 = None;
     Ok(output?)
+}
+
+/// Joins the program that runs this one to a stream, until either ends.
+pub async fn join_stdio(stream: impl AsyncRead + AsyncWrite) -> anyhow::Result<()> {
+    let (mut from, mut to) = tokio::io::split(stream);
+    let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
+    tokio::select! {
+        ended = tokio::io::copy(&mut input, &mut to) => ended?,
+        ended = tokio::io::copy(&mut from, &mut output) => ended?,
+    };
+    Ok(output.flush().await?)
 }

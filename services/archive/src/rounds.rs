@@ -90,7 +90,7 @@ async fn back_up(archiver: &Archiver) {
         let turn = archiver.backing.lock().await;
         let is_due = |it: Place| schedule::backup_is_due(&it, archiver.config.backup_every, now());
         if archiver.current().is_some_and(is_due) {
-            let term: Option<Term> = archiver.store.view().primary().ok().map(|it| it.term);
+            let term: Option<Term> = archiver.store.view().term();
             let result = backup::take(archiver).await;
             drop(turn);
             archiver.note(Job::Backup, &result);

@@ -1,6 +1,6 @@
 //! The store, as the archiver sees and calls it.
 
-use crate::config::Config;
+use crate::{config::Config, program};
 use anyhow::Context;
 use devral_cluster::{
     ClusterId, Lsn, NodeName, Term,
@@ -9,6 +9,7 @@ use devral_cluster::{
     route::{newest, route},
 };
 use devral_durable::Access;
+use devral_format::pgpass;
 use devral_link::{Link, archive::Client, control, resolve};
 use futures_util::future::join_all;
 use std::{
@@ -18,7 +19,6 @@ use std::{
     time::Duration,
 };
 use tokio::{
-    io::AsyncWriteExt,
     sync::watch,
     time::{Instant, sleep},
 };
@@ -67,6 +67,11 @@ impl View {
         })
     }
 
+    /// That of the primary, if there is one.
+    pub fn term(&self) -> Option<Term> {
+        self.primary().ok().map(|primary| primary.term)
+    }
+
     pub fn address(&self, name: &NodeName) -> Option<IpAddr> {
         self.addresses.get(name).copied()
     }
@@ -82,16 +87,16 @@ pub struct Store {
 impl Store {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let password: String = secret(SUPERUSER_PASSWORD)?;
-        let escaped: String = password.replace('\\', r"\\").replace(':', r"\:");
+        let tls = config.tls()?;
         devral_durable::write(
             PASSWORD_FILE,
-            format!("*:*:*:*:{escaped}\n"),
+            pgpass::line("*", &password),
             Access::Mode(0o600),
         )?;
         Ok(Self {
             seeds: config.nodes.clone(),
-            control: Link::new(secret(CONTROL_TOKEN)?, config.tls()?),
-            archive: Link::new(password, config.tls()?),
+            control: Link::new(secret(CONTROL_TOKEN)?, tls.clone()),
+            archive: Link::new(password, tls),
             view: watch::Sender::default(),
         })
     }
@@ -111,6 +116,12 @@ impl Store {
     pub async fn next_view(&self) -> View {
         let _sender_is_ours = self.view.subscribe().changed().await;
         self.view()
+    }
+
+    /// Whether a look that begins from now on finds the same term. The one that is under way may have
+    /// had its answers seconds ago, and be waiting for a node that is down.
+    pub async fn stays_in(&self, term: Option<Term>) -> bool {
+        self.next_view().await.term() == term && self.next_view().await.term() == term
     }
 
     /// Resolves when `term` no longer has a primary that can be reached.
@@ -196,11 +207,5 @@ pub async fn tunnel(config: &Config, ssh_arguments: &[String]) -> anyhow::Result
     };
     let rate: u64 = config.backup_bytes_per_second;
     let channel = client.tool(Term(term.parse()?), command_line.clone(), rate);
-    let (mut from, mut to) = tokio::io::split(channel.await?.0);
-    let (mut input, mut output) = (tokio::io::stdin(), tokio::io::stdout());
-    tokio::select! {
-        ended = tokio::io::copy(&mut input, &mut to) => ended?,
-        ended = tokio::io::copy(&mut from, &mut output) => ended?,
-    };
-    Ok(output.flush().await?)
+    program::join_stdio(channel.await?.0).await
 }

@@ -11,6 +11,7 @@ use bollard::models::{
 };
 use bollard::query_parameters::AttachContainerOptions;
 use devral_cluster::api::{MANAGER_ROLE, POSTGRES_PORT};
+use devral_format::pgpass;
 
 use super::address::Address;
 use super::route::{self, Route};
@@ -121,8 +122,7 @@ impl Workshop {
 }
 
 fn password_file(password: &str) -> Vec<u8> {
-    let password: String = password.replace('\\', r"\\").replace(':', r"\:");
-    format!("*:*:*:*:{password}\n").into_bytes()
+    pgpass::line("*", password).into_bytes()
 }
 
 async fn start(

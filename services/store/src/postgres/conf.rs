@@ -5,6 +5,7 @@ use super::control_file::ControlFile;
 use crate::{config::Config, files, parameters::Parameters, processes, secrets::Secrets};
 use anyhow::Context;
 use devral_cluster::api::{MANAGER_ROLE, POSTGRES_PORT};
+use devral_format::pgpass;
 use std::{net::IpAddr, path::Path};
 use tokio::process::Command;
 
@@ -100,12 +101,8 @@ impl Conf {
         let libraries: String = with_module(fixed.get(LIBRARIES));
         fixed.set(LIBRARIES, libraries);
 
-        let escaped = |password: &str| password.replace('\\', r"\\").replace(':', r"\:");
-        let passwords: String = format!(
-            "*:*:*:replicator:{}\n*:*:*:*:{}\n",
-            escaped(&secrets.replication),
-            escaped(&secrets.superuser)
-        );
+        let passwords: String = pgpass::line("replicator", &secrets.replication)
+            + &pgpass::line("*", &secrets.superuser);
         files::write_durably(PASSWORD_FILE, &passwords, 0o600)?;
         let mut transport: String = format!(
             "port={POSTGRES_PORT} passfile={PASSWORD_FILE} connect_timeout=5 gssencmode=disable \
