@@ -116,6 +116,35 @@ fn every_built_in_drill_fits_its_stack_and_a_wrong_target_is_refused() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn a_broken_leftover_neither_stops_a_drill_nor_takes_the_users_project_with_it() {
+    let stack = Stack::plain(ECHO).up(&["c"]);
+    let left = format!("devral-drill-{}", stack.name);
+    std::fs::create_dir_all(stack.path(&format!("{left}/{left}"))).unwrap();
+    stack.write(&format!("{left}/owner.lock"), "");
+    stack.write(&format!("{left}/{left}/compose.json"), "{");
+    // An image of the leftover's cannot be removed while a container has it.
+    let image = format!("{left}-app");
+    docker(&["commit", &stack.container("c"), &image]).ok();
+    let label = "--label=com.docker.compose.project=none";
+    let holder = docker(&["create", label, &image]).ok().stdout;
+    let run = |arguments: &[&str]| {
+        let mut command = stack.aim(devral());
+        Run::of(command.args(arguments).env("TMPDIR", stack.folder()))
+    };
+    let drill = "version = 1\nsteps = [{ exec = 'echo 1', on = 'c', is = 1 }]";
+    stack.write("my.toml", drill);
+    let hindered = run(&["drill", "my.toml"]);
+    docker(&["rm", "--volumes", holder.trim()]).ok();
+    let healed = run(&["heal"]);
+    hindered
+        .ok()
+        .says(&format!("WARNING: cannot remove {left}"));
+    healed.ok().says(&format!("Removed {left}"));
+    assert_eq!(stack.running("c").len(), 1);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn each_fault_takes_hold_in_a_project_with_nothing_of_devrals() {
     drill(&[concat!(
         env!("CARGO_MANIFEST_DIR"),

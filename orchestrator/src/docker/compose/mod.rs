@@ -124,7 +124,8 @@ impl Compose {
             command.current_dir(folder);
         }
         if let Some(name) = &self.name {
-            command.arg("--project-name").arg(name);
+            // If the files do not load, Compose prefers the variable to the flag, even for `down --volumes`.
+            (command.arg("--project-name").arg(name)).env("COMPOSE_PROJECT_NAME", name);
         }
         if let Some(directory) = &self.project_directory {
             command.arg("--project-directory").arg(directory);

@@ -217,13 +217,17 @@ fn unreachable(host: &str, error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// The engine's own words, and the cure where they mean that a host port is taken.
+/// The engine's own words, and the cure if one is known.
 pub(crate) fn explain(message: &str) -> String {
     let message = message.trim();
     if message.contains("port is already allocated") || message.contains("address already in use") {
         format!(
             "{message}\nA host port is in use. Stop what holds it, or publish another: devral's stack reads \
              DEVRAL_HTTP_PORT, DEVRAL_HTTPS_PORT, DEVRAL_DB_PORT, DEVRAL_PROMETHEUS_PORT and DEVRAL_GRAFANA_PORT, where 0 is any free port."
+        )
+    } else if message.contains("has active endpoints") {
+        format!(
+            "{message}\nIf no container is on that network, Docker has miscounted: it can remove it after a restart."
         )
     } else {
         message.to_owned()

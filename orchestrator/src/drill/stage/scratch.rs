@@ -8,13 +8,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use futures_util::future::try_join_all;
 use serde_json::Value;
 
 use crate::docker::compose::{Compose, Config};
 use crate::docker::engine::Engine;
 use crate::docker::project::Project;
 use crate::drill::faults::{Keeper, Toolbox};
+use crate::output::Progress;
 
 const PREFIX: &str = "devral-drill-";
 const LOCK: &str = "owner.lock";
@@ -68,10 +68,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // A project that was kept, or could not be removed, still needs its files.
-        if projects_in(&self.folder).is_empty() {
-            drop(fs::remove_dir_all(&self.folder));
-        }
+        remove_if_done(&self.folder);
     }
 }
 
@@ -124,18 +121,22 @@ pub async fn destroy(project: &Project) -> Result<()> {
         keeper.mend_all().await?;
     }
     let helpers = Toolbox::new(project).helpers().await?;
-    let containers = [helpers, project.containers().await?].concat();
-    try_join_all(containers.iter().map(|c| project.engine.remove(c))).await?;
-    project.compose.destroy().await?;
+    // When several leave a network at once, Docker can miscount them, and then refuses to remove it.
+    for container in [helpers, project.containers().await?].concat() {
+        project.engine.remove(&container).await?;
+    }
+    let downed: Result<()> = project.compose.destroy().await;
     // `down --rmi=local` would also take an image that the drill built under a name of the user's.
     project.engine.untag(&format!("{}-", project.name)).await?;
     if let Some(keeper) = keeper {
         keeper.remove().await?;
     }
+    downed?;
     Ok((project.compose.folder.iter()).try_for_each(fs::remove_dir_all)?)
 }
 
-/// Removes the projects of this user's drills that were killed. Returns their names.
+/// Removes the projects of this user's drills that were killed. Returns their names. One that cannot be
+/// removed is reported, and left for the next time.
 pub async fn sweep(engine: &Engine) -> Result<Vec<String>> {
     let user = tempfile::tempfile()?.metadata()?.uid();
     let mut removed = Vec::new();
@@ -148,13 +149,25 @@ pub async fn sweep(engine: &Engine) -> Result<Vec<String>> {
         };
         for folder in projects_in(&entry.path()) {
             let project = project_in(engine, &folder);
-            destroy(&project).await?;
-            removed.push(project.name);
+            match destroy(&project).await {
+                Ok(()) => removed.push(project.name),
+                Err(error) => Progress::stderr().line(format!(
+                    "WARNING: cannot remove {}, which an earlier drill has left: {error:#}",
+                    project.name
+                )),
+            }
         }
-        // Its owner may have been removing it as the lock came free.
-        drop(fs::remove_dir_all(entry.path()));
+        remove_if_done(&entry.path());
     }
     Ok(removed)
+}
+
+/// A project that was kept, or could not be removed, still needs its files.
+fn remove_if_done(scratch: &Path) {
+    if projects_in(scratch).is_empty() {
+        // Its owner may have been removing it as the lock came free.
+        drop(fs::remove_dir_all(scratch));
+    }
 }
 
 fn projects_in(scratch: &Path) -> Vec<PathBuf> {
