@@ -135,13 +135,16 @@ impl Scratch {
             ),
         };
         let (timeline, prepared) = (way.reach.timeline, most_prepared().await?);
+        let get: String = format!("pgbackrest --pg1-path={DATA} archive-get %f \"%p\"");
+        // pgBackRest's fetching ahead can lose a request at a change of timeline, and PostgreSQL takes any
+        // failure for a missing file. So a plain fetch has the last word.
         let settings: String = format!(
             "{SETTINGS}{stop}
             recovery_target_timeline = {timeline}
             max_prepared_transactions = {prepared}
             unix_socket_directories = '{SCRATCH_SOCKET_DIR}'
-            restore_command = 'pgbackrest --pg1-path={DATA} --archive-async --process-max=2 --spool-path={FOLDER}/spool \
-                --lock-path={FOLDER}/locks archive-get %f \"%p\"'\n"
+            restore_command = '{get} --archive-async --archive-timeout=5 --process-max=2 \
+                --spool-path={FOLDER}/spool --lock-path={FOLDER}/locks || {get}'\n"
         );
         for (name, text) in [
             ("postgresql.conf", settings.as_str()),
