@@ -99,6 +99,8 @@ fn a_wrong_delete_is_undone_beside_in_place_and_from_the_repository_alone() {
             .exits(code)
             .says(said);
     }
+    let early = stack.run(&["psql", "--at", &too_early]).exits(1);
+    early.says("  now  ").says("(this one)");
     assert_eq!(
         (stack.contents(), stack.notes("app")),
         (contents, "wrong".into())
@@ -186,6 +188,12 @@ fn a_wrong_delete_is_undone_beside_in_place_and_from_the_repository_alone() {
     stack.compose(&["rm", "--stop", "--force", "archive"]).ok();
     stack.run(&["archive", "off"]).ok();
     assert!(!stack.run(&["status"]).ok().stdout.contains("rchive"));
+    let restart = ["restart", "store-1", "store-2", "store-3"];
+    stack.compose(&restart).ok();
+    let status = eventually("a primary", || {
+        Some(stack.run(&["status"])).filter(|status| status.code == Some(0))
+    });
+    assert!(!status.stdout.contains("rchive"), "{}", status.stdout);
 }
 
 fn on_s3(overlays: &[&str]) -> Stack {

@@ -94,6 +94,10 @@ impl Picture {
                 self.backups.len()
             )
         };
+        let no_backup: &str = match self.lag_seconds.is_some() && self.warnings.is_empty() {
+            true => "none yet; the first is being taken",
+            false => "none",
+        };
         let mut lines: Vec<String> = vec![
             format!(
                 "Repository: {}{}",
@@ -109,7 +113,7 @@ impl Picture {
             ),
             format!(
                 "Last base backup: {}",
-                or(self.backups.last().map(backup), "none")
+                or(self.backups.last().map(backup), no_backup)
             ),
             format!(
                 "Last test restore that passed: {}",
@@ -198,7 +202,7 @@ fn listed(spans: &[Stretch]) -> String {
     }
 }
 
-pub fn refusal(target: Target, refusal: &Refusal) -> String {
+pub fn refusal(target: Target, refusal: &Refusal, running: Option<ClusterId>) -> String {
     let (Refusal::Outside(spans) | Refusal::Ambiguous(spans)) = refusal;
     let gaps: Vec<Gap> = spans
         .iter()
@@ -221,7 +225,7 @@ pub fn refusal(target: Target, refusal: &Refusal) -> String {
             }
         }
     };
-    let stretches: Vec<Stretch> = spans.iter().map(|it| Stretch::new(it, None)).collect();
+    let stretches: Vec<Stretch> = spans.iter().map(|it| Stretch::new(it, running)).collect();
     let has_several: bool = spans.iter().any(|it| it.cluster != spans[0].cluster);
     let or_another: &str = if has_several {
         "\nAnother cluster's past needs --from CLUSTER."

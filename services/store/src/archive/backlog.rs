@@ -21,7 +21,7 @@ use devral_link::{
 };
 use serde::{Deserialize, Serialize};
 use std::{fs, io::Write, net::IpAddr, path::Path, time::Duration};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 const PATH: &str = "/var/lib/devral/archive.json";
@@ -100,7 +100,9 @@ impl Backlog {
             let pause: Instant = Instant::now() + SAVE_EVERY;
             self.brain.when(|node| needs(node) != saved).await;
             if saved.flatten().is_some() {
-                tokio::time::sleep_until(pause).await;
+                // No peer would put right an archive that came back after it was turned off.
+                let is_off = self.brain.when(|node| needs(node).is_none());
+                let _either = timeout_at(pause, is_off).await;
             }
         }
     }
