@@ -1,4 +1,5 @@
 # TLS on one host, for the default three nodes: from clients to the gate, and between all parts of the store.
+# It is for a new store: one that has run without TLS does not start with it.
 #   devral certs secrets
 #   docker compose -f compose.yaml -f compose/tls.yaml up --wait
 

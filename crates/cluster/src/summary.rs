@@ -203,7 +203,10 @@ fn explain(policy: &Policy, record: Option<&Record>, statuses: &[NodeStatus]) ->
             voters.len()
         );
         return if absent.is_empty() {
-            reason(why, "Mend the network between the store nodes.")
+            reason(
+                why,
+                "Mend the network between the store nodes. If you have just turned TLS on or off, undo that: a store keeps the choice that it was created with.",
+            )
         } else {
             reason(
                 why,

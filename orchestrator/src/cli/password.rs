@@ -51,11 +51,14 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
         }))?;
         return Ok(Outcome::Holds);
     }
-    eprintln!(
-        "{} has a new password. The old one works for {} more: give your clients the new one, and `devral roll` them.",
-        args.role,
-        humantime::format_duration(args.keep_old)
-    );
+    match args.keep_old.is_zero() {
+        true => eprintln!("{} has a new password. No other works.", args.role),
+        false => eprintln!(
+            "{} has a new password. The old one works for {} more: give your clients the new one, and `devral roll` them.",
+            args.role,
+            humantime::format_duration(args.keep_old)
+        ),
+    }
     if setting_is_stale {
         eprintln!(
             "Set DEVRAL_APP_PASSWORD to it too. `devral url` has it after the next `devral roll store`."
