@@ -433,7 +433,7 @@ fn slow_a_third_party_app_scales_without_error_and_loses_nothing_in_a_crash() {
     stack
         .run(&["scale", "replica", "4"])
         .ok()
-        .says("gate: 8 of 64 connections");
+        .says("gate: 8 of 2000 connections");
     stack.run(&["roll", "replica"]).ok();
     stack.run(&["scale", "replica", "2"]).ok();
     let scaled = load.finish_without_failure();
