@@ -92,6 +92,7 @@ impl Archiver {
 
     pub async fn advance(&self, urge: Urge) -> anyhow::Result<Place> {
         let _turn = self.feeding.lock().await;
+        self.memory.moved_at.set(Some(Instant::now()));
         // After a failure the repository may be another, or have been emptied.
         if self.catalog.known().is_none() || self.has_trouble(Job::Wal) {
             let read = self.catalog.read().await;
@@ -178,7 +179,7 @@ impl Archiver {
             .as_ref()
             .and_then(|listing| listing.unreadable.first());
         let stall: Option<String> = (self.memory.moved_at.get())
-            .filter(|at| at.elapsed() >= OVERDUE)
+            .filter(|at| at.elapsed() >= OVERDUE && self.feeding.try_lock().is_err())
             .map(|_| {
                 format!("cannot archive WAL: the repository or the primary has not answered for {OVERDUE:?}")
             });

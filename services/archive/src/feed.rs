@@ -56,7 +56,7 @@ pub struct Memory {
     pub complete_at: Cell<Option<Timestamp>>,
     /// A backup into a place that has ended holds a lock which the next place needs.
     pub place_ends: Notify,
-    /// When the advance that is under way began, or last stored a segment.
+    /// When the latest advance began, or last stored a segment.
     pub moved_at: Cell<Option<Instant>>,
     /// The last advance worked.
     is_steady: Cell<bool>,
@@ -87,7 +87,6 @@ impl Feed<'_> {
     /// Only one of these may run at a time.
     pub async fn advance(&self, urge: Urge) -> anyhow::Result<Place> {
         let asked_at: Timestamp = now();
-        self.memory.moved_at.set(Some(Instant::now()));
         let place: anyhow::Result<Place> = match self.store.view().primary() {
             Ok(primary) => tokio::select! {
                 place = self.advance_with(primary, urge) => place,
@@ -95,7 +94,6 @@ impl Feed<'_> {
             },
             Err(error) => Err(error),
         };
-        self.memory.moved_at.set(None);
         self.memory.is_steady.set(place.is_ok());
         if place.is_ok() && urge != Urge::Full {
             self.memory.complete_at.set(Some(asked_at));
