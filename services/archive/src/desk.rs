@@ -10,7 +10,7 @@ use crate::{
 use anyhow::Context;
 use devral_cluster::archive::{
     Backup, Place, Timestamp,
-    desk::{Ask, Line, Opened, Opening, Overview, Verified},
+    desk::{Ask, Line, Opened, Opening, Overview, Refused, Verified},
     span::{self, Target},
 };
 use serde::Serialize;
@@ -178,8 +178,8 @@ impl Visit<'_> {
         let own = archiver.store.view().cluster();
         let way = match span::find(&places, own, target) {
             Ok(way) => way,
-            Err(refusal) => {
-                self.say(Line::<Opening>::Done(Err(refusal)));
+            Err(why) => {
+                self.say(Line::<Opening>::Done(Err(Refused { why, cluster: own })));
                 return Ok(());
             }
         };

@@ -56,7 +56,14 @@ pub struct Verified {
     pub faults: Vec<String>,
 }
 
-pub type Opening = Result<Opened, Refusal>;
+pub type Opening = Result<Opened, Refused>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refused {
+    pub why: Refusal,
+    /// The running one, if a node answers.
+    pub cluster: Option<ClusterId>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Opened {

@@ -6,7 +6,7 @@ pub mod restore;
 
 use anyhow::{Context, Result, bail};
 use devral_cluster::api::{ClusterStatus, MANAGER_ROLE};
-use devral_cluster::archive::desk::{self, Ask, Line, Opened, Opening, Overview};
+use devral_cluster::archive::desk::{self, Ask, Line, Opened, Opening, Refused};
 use devral_cluster::archive::span::Target;
 use devral_link::control::PROGRAM;
 use serde::de::DeserializeOwned;
@@ -104,13 +104,8 @@ impl<'a> Archive<'a> {
     ) -> Result<Past> {
         let (opening, _lifeline): (Opening, _) =
             self.converse(&Ask::Open { target, from }, progress).await?;
-        let opened: Opened = match opening {
-            Ok(opened) => opened,
-            Err(refusal) => {
-                let Overview { cluster, .. } = self.ask(&Ask::Overview, progress).await?;
-                return Err(failure(picture::refusal(target, &refusal, cluster)));
-            }
-        };
+        let opened: Opened = opening
+            .map_err(|Refused { why, cluster }| failure(picture::refusal(target, &why, cluster)))?;
         let scratch = [("host", desk::SCRATCH_SOCKET_DIR), ("user", "postgres")];
         let options: String =
             format!("{READING} -c role=none -c transaction_timeout=0 -c idle_session_timeout=0");
