@@ -134,11 +134,14 @@ fn a_broken_leftover_neither_stops_a_drill_nor_takes_the_users_project_with_it()
     let drill = "version = 1\nsteps = [{ exec = 'echo 1', on = 'c', is = 1 }]";
     stack.write("my.toml", drill);
     let hindered = run(&["drill", "my.toml"]);
+    let stuck = run(&["heal", "--json"]);
     docker(&["rm", "--volumes", holder.trim()]).ok();
     let healed = run(&["heal"]);
     hindered
         .ok()
         .says(&format!("WARNING: cannot remove {left}"));
+    let warning = stuck.ok().json()["warnings"][0].to_string();
+    assert!(warning.contains(&format!("cannot remove {left}")));
     healed.ok().says(&format!("Removed {left}"));
     assert_eq!(stack.running("c").len(), 1);
 }

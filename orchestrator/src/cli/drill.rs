@@ -112,8 +112,12 @@ pub async fn run(args: Args, global: &Global) -> Result<Outcome> {
     }
 
     let (engine, progress) = (Engine::connect().await?, Progress::stderr());
-    for name in stage::sweep(&engine).await? {
+    let stage::Swept { removed, warnings } = stage::sweep_what_it_can(&engine).await?;
+    for name in removed {
         progress.line(format!("removed {name}, which a killed drill had left"));
+    }
+    for warning in warnings {
+        progress.line(format!("WARNING: {warning}"));
     }
     progress.live("preparing the toolbox image");
     interrupt.or(Toolbox::prepare(&engine)).await?;

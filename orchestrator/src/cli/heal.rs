@@ -22,15 +22,19 @@ pub async fn run(_: Args, global: &Global) -> Result<Outcome> {
         healed,
         thawed,
         removed,
+        warnings,
     } = heal(global.compose()).await?;
     if global.json {
-        output::print_json(&json!({"healed": healed, "thawed": thawed, "removed": removed}))?;
+        output::print_json(
+            &json!({"healed": healed, "thawed": thawed, "removed": removed, "warnings": warnings}),
+        )?;
         return Ok(Outcome::Holds);
     }
     let lines: Vec<_> = [("Healed", healed), ("Thawed", thawed), ("Removed", removed)]
         .into_iter()
         .filter(|(_, names)| !names.is_empty())
         .map(|(done, names)| format!("{done} {}.", names.join(", ")))
+        .chain(warnings.iter().map(|warning| format!("WARNING: {warning}")))
         .collect();
     match lines.is_empty() {
         true => output::print("There was nothing to heal.")?,

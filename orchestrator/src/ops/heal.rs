@@ -15,21 +15,24 @@ pub struct Undone {
     pub thawed: Vec<String>,
     /// Projects of drills that were killed.
     pub removed: Vec<String>,
+    /// Why others of those could not be removed.
+    pub warnings: Vec<String>,
 }
 
 pub async fn heal(compose: Compose) -> Result<Undone> {
     let engine = Engine::connect().await?;
-    let removed = stage::sweep(&engine).await?;
+    let stage::Swept { removed, warnings } = stage::sweep_what_it_can(&engine).await?;
     let (healed, thawed) = match Project::find(engine, compose).await {
         Ok(project) => heal_project(&project).await?,
         // A drill can be run from a folder that has no project.
-        Err(_) if !removed.is_empty() => Default::default(),
+        Err(_) if !(removed.is_empty() && warnings.is_empty()) => Default::default(),
         Err(error) => return Err(error),
     };
     Ok(Undone {
         healed,
         thawed,
         removed,
+        warnings,
     })
 }
 

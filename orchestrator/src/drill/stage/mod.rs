@@ -8,7 +8,7 @@ mod scratch;
 pub use blueprint::blueprint;
 pub(super) use disks::equip;
 pub(super) use scratch::restack;
-pub use scratch::{Scratch, create, destroy, sweep};
+pub use scratch::{Scratch, Swept, create, destroy, sweep, sweep_what_it_can};
 
 use std::path::Path;
 use std::process::Stdio;

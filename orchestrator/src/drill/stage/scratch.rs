@@ -7,14 +7,13 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::docker::compose::{Compose, Config};
 use crate::docker::engine::Engine;
 use crate::docker::project::Project;
 use crate::drill::faults::{Keeper, Toolbox};
-use crate::output::Progress;
 
 const PREFIX: &str = "devral-drill-";
 const LOCK: &str = "owner.lock";
@@ -135,11 +134,24 @@ pub async fn destroy(project: &Project) -> Result<()> {
     Ok((project.compose.folder.iter()).try_for_each(fs::remove_dir_all)?)
 }
 
-/// Removes the projects of this user's drills that were killed. Returns their names. One that cannot be
-/// removed is reported, and left for the next time.
+#[derive(Default)]
+pub struct Swept {
+    pub removed: Vec<String>,
+    /// For each project that is left for the next time, why.
+    pub warnings: Vec<String>,
+}
+
+/// As [`sweep_what_it_can`], but any warning is an error. Returns the names of the removed.
 pub async fn sweep(engine: &Engine) -> Result<Vec<String>> {
+    let Swept { removed, warnings } = sweep_what_it_can(engine).await?;
+    ensure!(warnings.is_empty(), warnings.join("\n"));
+    Ok(removed)
+}
+
+/// Removes the projects of this user's drills that were killed.
+pub async fn sweep_what_it_can(engine: &Engine) -> Result<Swept> {
     let user = tempfile::tempfile()?.metadata()?.uid();
-    let mut removed = Vec::new();
+    let mut swept = Swept::default();
     for entry in fs::read_dir(std::env::temp_dir())?.flatten() {
         let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
             && (entry.metadata()).is_ok_and(|meta| meta.is_dir() && meta.uid() == user);
@@ -150,16 +162,16 @@ pub async fn sweep(engine: &Engine) -> Result<Vec<String>> {
         for folder in projects_in(&entry.path()) {
             let project = project_in(engine, &folder);
             match destroy(&project).await {
-                Ok(()) => removed.push(project.name),
-                Err(error) => Progress::stderr().line(format!(
-                    "WARNING: cannot remove {}, which an earlier drill has left: {error:#}",
+                Ok(()) => swept.removed.push(project.name),
+                Err(error) => swept.warnings.push(format!(
+                    "cannot remove {}, which an earlier drill has left: {error:#}",
                     project.name
                 )),
             }
         }
         remove_if_done(&entry.path());
     }
-    Ok(removed)
+    Ok(swept)
 }
 
 /// A project that was kept, or could not be removed, still needs its files.
