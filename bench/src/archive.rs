@@ -13,7 +13,7 @@ const SETTLE: Duration = Duration::from_secs(2);
 
 pub async fn measure(options: &Options, report: &Report) -> anyhow::Result<()> {
     let (ours, plain) = tokio::try_join!(
-        Cluster::up(Make::DevralArchiving),
+        Cluster::up_with(Make::DevralArchiving, options.archive_overlay.as_deref()),
         Cluster::up(Make::Unarchived)
     )?;
     tokio::try_join!(fill(&ours), fill(&plain))?;

@@ -119,6 +119,12 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn up(make: Make) -> anyhow::Result<Self> {
+        Self::up_with(make, None).await
+    }
+
+    /// `overlay` is a Compose file to lay over the make's own.
+    pub async fn up_with(make: Make, overlay: Option<&str>) -> anyhow::Result<Self> {
+        let files: Vec<&str> = make.files().iter().copied().chain(overlay).collect();
         let password = format!("{:032x}", rand::random::<u128>());
         let mut variables = vec![
             ("PASSWORD", password.as_str()),
@@ -134,9 +140,9 @@ impl Cluster {
             };
             let mut services: Vec<&str> = vec!["store-1", "store-2", "store-3", front];
             services.extend((make == Make::DevralArchiving).then_some("archive"));
-            Stack::up(make.files(), &variables, &services).await?
+            Stack::up(&files, &variables, &services).await?
         } else {
-            Stack::up(make.files(), &variables, &[]).await?
+            Stack::up(&files, &variables, &[]).await?
         };
         let cluster = Self {
             make,

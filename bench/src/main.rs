@@ -48,6 +48,9 @@ pub struct Options {
     /// In `apps`, only this side [default: both]
     #[arg(long, value_name = "SIDE")]
     only: Option<Side>,
+    /// In `archive`, a Compose file that gives the archiver another repository [default: a volume]
+    #[arg(long, value_name = "FILE")]
+    archive_overlay: Option<String>,
     /// The length of each run of wrk and of pgbench
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u16).range(1..=600))]
     seconds: u16,
