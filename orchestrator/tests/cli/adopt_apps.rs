@@ -44,6 +44,11 @@ fn call(stack: &Stack, service: &str, method: &str, path: &str, body: &str) -> V
     serde_json::from_str(&body).unwrap_or_default()
 }
 
+/// `adopt` keeps it, and the project's files no longer name it.
+fn remove_old_volume(stack: &Stack, name: &str) {
+    docker(&["volume", "rm", &format!("{}_{name}", stack.name)]).ok();
+}
+
 /// The two commands that `adopt` prints. `requests` are the app's own, for the drill to make.
 fn drill(stack: &Stack, requests: &str) {
     stack
@@ -95,6 +100,7 @@ fn slow_miniflux_moves_from_postgresql_13() {
         .ok()
         .says("runs PostgreSQL 13")
         .says("stored as MD5");
+    remove_old_volume(&stack, "miniflux-db");
     assert_eq!(seen(), before);
     let url = "postgres://miniflux:secret@127.0.0.1/miniflux";
     assert_eq!(stack.psql_in("db", &[url], LOOK).ok().stdout, data);
@@ -161,6 +167,7 @@ fn slow_django_moves_with_its_worker_its_second_database_and_its_extensions() {
         .run(&["adopt", "--yes"])
         .ok()
         .says("Stop its clients: web, worker");
+    remove_old_volume(&stack, "data");
     assert_eq!((site("GET", ""), sql(LOOK)), before);
     add("later");
     let tests = ["python3", "-m", "django", "test", "--noinput"];
