@@ -1,14 +1,15 @@
-//! A stack on Docker Swarm. Services are read and scaled through a manager's API. A manager can run
+//! A stack on Docker Swarm. Services are read and scaled through a Swarm manager, which can run
 //! commands only on its own host, so the store is reached through that host's gate or node.
 
 pub mod service;
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bollard::models::{self, LocalNodeState, NodeState, TaskState};
 use bollard::query_parameters::{ListNodesOptions, ListServicesOptions, ListTasksOptions};
 use devral_budget::Budget;
+use tokio::process::Command;
 
 use crate::docker::engine::{Container, Engine, label};
 use crate::lock::ProjectLock;
@@ -61,9 +62,29 @@ impl Stack {
         Ok(service::budget(&self.services().await?)?)
     }
 
-    /// It holds against other orchestrators on this machine. Against those elsewhere, Swarm's versions do.
+    /// It holds against other orchestrators on this machine. One elsewhere is noticed only by a changed count.
     pub(crate) fn lock(&self) -> Result<ProjectLock> {
         ProjectLock::take(&self.swarm, &self.name)
+    }
+
+    /// The API takes only a whole specification, and bollard's type for that drops the health check. Swarm would
+    /// replace every task to apply the loss, so Docker's own command makes the update.
+    pub(crate) async fn set_replicas(&self, service: &Service, count: u64) -> Result<()> {
+        let output = Command::new("docker")
+            .args(["service", "scale", "--detach"])
+            .arg(format!("{}={count}", service.id))
+            // Ctrl-C is for devral, which knows what to undo.
+            .process_group(0)
+            .output()
+            .await
+            .context("cannot run docker; install Docker's command-line client")?;
+        ensure!(
+            output.status.success(),
+            "cannot scale service {}: {}",
+            service.name,
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        Ok(())
     }
 
     fn selector(&self) -> Vec<String> {
@@ -98,7 +119,6 @@ impl Stack {
             Some(Service {
                 id,
                 name,
-                version: service.version?.index?,
                 spec,
                 tasks,
             })

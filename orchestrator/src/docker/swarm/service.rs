@@ -13,8 +13,6 @@ pub struct Service {
     pub id: String,
     /// As in the stack file, without the stack's name in front.
     pub name: String,
-    /// An update names it, and is refused if someone else has changed the service since.
-    pub version: u64,
     pub spec: ServiceSpec,
     /// The tasks that are meant to run, or that still do on a host that answers.
     pub tasks: Vec<Task>,
@@ -147,7 +145,6 @@ pub mod tests {
         Service {
             id: String::new(),
             name: name.into(),
-            version: 1,
             spec: serde_json::from_value(spec).unwrap(),
             tasks: vec![task; tasks],
         }

@@ -1,10 +1,8 @@
-//! Scales a Swarm service through the service API: one task at a time, within the budget.
+//! Scales a Swarm service: one task at a time, within the budget.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use bollard::models::ServiceSpecModeReplicated;
-use bollard::query_parameters::UpdateServiceOptions;
 use devral_budget::{Budget, Change};
 use tokio::time::{Instant, sleep};
 
@@ -98,20 +96,7 @@ async fn set_replicas(stack: &Stack, name: &str, from: u64, to: u64) -> Result<S
             "someone else is scaling {name}; try again when they have finished"
         )));
     }
-    let mut spec = service.spec.clone();
-    spec.mode.get_or_insert_default().replicated = Some(ServiceSpecModeReplicated {
-        replicas: Some(to.try_into()?),
-    });
-    let options = UpdateServiceOptions {
-        version: service.version.try_into()?,
-        ..Default::default()
-    };
-    let updated = stack
-        .engine
-        .docker()
-        .update_service(&service.id, spec, options, None)
-        .await;
-    updated.with_context(|| format!("cannot update service {name}"))?;
+    stack.set_replicas(&service, to).await?;
     Ok(service)
 }
 
