@@ -33,6 +33,8 @@ pub async fn ask() -> anyhow::Result<()> {
 pub async fn serve(archiver: Rc<Archiver>) -> anyhow::Result<()> {
     let _left_by_an_earlier_run = std::fs::remove_file(SOCKET);
     let listener = UnixListener::bind(SOCKET)?;
+    // Until it has looked at the store, it would take its own cluster's archive for another's.
+    archiver.store.next_view().await;
     loop {
         let (socket, _) = listener.accept().await?;
         tokio::task::spawn_local(attend(archiver.clone(), socket));
