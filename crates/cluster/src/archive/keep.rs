@@ -13,6 +13,8 @@ pub struct Stock {
     pub end: Option<Lsn>,
     /// What PostgreSQL keeps anyway.
     pub usual: u64,
+    /// The most that is written before the node looks again.
+    pub burst: u64,
     /// What it takes now, and the volume's free space.
     pub room: u64,
 }
@@ -22,8 +24,13 @@ pub struct Stock {
 pub fn extra(standing: &Standing, stock: Stock) -> Option<u64> {
     let needs: Lsn = standing.needs?;
     let bound: u64 = bound(standing, stock);
-    let is_at_risk = |end: Lsn| (stock.usual / 2..=bound).contains(&end.0.saturating_sub(needs.0));
-    (bound > stock.usual && stock.end.is_none_or(is_at_risk)).then_some(bound)
+    let least: u64 = stock.usual.max(2 * stock.burst);
+    let kept: u64 = match stock.end.map(|end| end.0.saturating_sub(needs.0)) {
+        Some(backlog) if backlog > bound => return None,
+        Some(backlog) if backlog < least / 2 => least.min(bound),
+        _ => bound,
+    };
+    (kept > stock.usual).then_some(kept)
 }
 
 /// Whether a node whose WAL begins at `oldest`, as a new clone's does, is to fetch what came before.
@@ -52,6 +59,7 @@ mod tests {
         let stock = Stock {
             end: backlog.map(|backlog| Lsn((40 + backlog) * MB)),
             usual: 256 * MB,
+            burst: 128 * MB,
             room: room * MB,
         };
         (standing, stock)
@@ -70,6 +78,18 @@ mod tests {
         ] {
             let (standing, stock) = scene(backlog, room);
             assert_eq!(extra(&standing, stock), kept.map(|mb| mb * MB));
+        }
+    }
+
+    #[test]
+    fn a_burst_removes_no_backlog_however_little_postgres_keeps_by_itself() {
+        for usual in [0, 16, 200, 256, 1024] {
+            for backlog in 0..=2048 - 128 {
+                let (standing, mut stock) = scene(Some(backlog), 9000);
+                stock.usual = usual * MB;
+                let kept = extra(&standing, stock).unwrap_or(stock.usual);
+                assert!(kept >= backlog * MB + stock.burst, "{usual}, {backlog}");
+            }
         }
     }
 

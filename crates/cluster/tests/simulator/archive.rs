@@ -146,6 +146,7 @@ impl World {
         let stock = Stock {
             end: node.wal_end(),
             usual: USUAL,
+            burst: USUAL / 2,
             room: u64::MAX,
         };
         Some((node.archive_standing()?, stock))

@@ -27,6 +27,8 @@ use tracing::{info, warn};
 const PATH: &str = "/var/lib/devral/archive.json";
 const FORMAT: u32 = 1;
 const TICK: Duration = Duration::from_millis(500);
+/// The most WAL that may be written in a tick and a survey, without risk to the backlog.
+const BURST: u64 = 128 << 20;
 /// An older position only keeps more WAL, and the peers tell a node of the newer one.
 const SAVE_EVERY: Duration = Duration::from_secs(30);
 
@@ -66,6 +68,7 @@ impl Backlog {
         Ok(Stock {
             end: self.brain.ask(Node::wal_end),
             usual: self.usual,
+            burst: BURST,
             room: files::volume_space()?.free + wal::bytes(),
         })
     }
